@@ -1,0 +1,1 @@
+"""The method on Ray: Data jobs, Train with DeepSpeed, Serve, datasets and MLflow."""

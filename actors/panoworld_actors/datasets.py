@@ -1,0 +1,110 @@
+"""Datasets as immutable versions.
+
+DATASET/clips/ID.mp4                       shared by all versions
+DATASET/indexes/DIGEST.parquet             one row for each clip
+DATASET/versions/000001/manifest.json      written last: this publishes the version
+"""
+
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from panoworld import storage
+from panoworld.clips import Clip
+from panoworld.errors import InputError
+from panoworld_actors.conditional import create_new
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+_VERSION = re.compile(r"(?P<root>.+)/versions/(?P<number>\d{6})")
+_INDEX_SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "source": pa.string(),
+        "split": pa.string(),
+        "caption": pa.string(),
+        "height": pa.int32(),
+        "times": pa.list_(pa.float64()),
+        "positions": pa.list_(pa.list_(pa.float64())),
+        "heading": pa.float64(),
+        "step": pa.float64(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class DatasetVersion:
+    root: str
+    number: int
+    manifest: Mapping[str, Any]
+
+    @property
+    def location(self) -> str:
+        """Names this version wherever a dataset is expected."""
+        return _version_location(self.root, self.number)
+
+    def clips(self) -> list[Clip]:
+        index = storage.read_bytes(storage.join(self.root, self.manifest["index"]))
+        return [Clip.model_validate(row) for row in pq.read_table(pa.BufferReader(index)).to_pylist()]
+
+
+def clip_media(root: str, clip_id: str) -> str:
+    return storage.join(root, "clips", f"{clip_id}.mp4")
+
+
+def open_dataset(location: str) -> DatasetVersion:
+    """The version that `location` names, or the latest one of the dataset there."""
+    location = storage.absolute(location)
+    named = _VERSION.fullmatch(location)
+    version = _read_version(named["root"], int(named["number"])) if named else latest_version(location)
+    if version is None:
+        raise InputError(location, "holds no published dataset", "Make one with `panoworld curate` or `simulate`")
+    return version
+
+
+def latest_version(root: str) -> DatasetVersion | None:
+    manifests = (item for item in storage.list_objects(storage.join(root, "versions")) if item.name.endswith(_MANIFEST))
+    numbers = [
+        int(named["number"]) for item in manifests if (named := _VERSION.fullmatch(storage.parent(item.location)))
+    ]
+    return _read_version(root, max(numbers)) if numbers else None
+
+
+def publish(root: str, clips: Iterable[Clip], details: Mapping[str, Any]) -> DatasetVersion:
+    """Make `clips`, whose media is already stored, the latest version. If they already are, nothing is written.
+
+    `details` is whatever the maker wants kept in the manifest, such as its settings.
+    """
+    rows = sorted((clip.model_dump() for clip in clips), key=lambda row: (row["source"], row["times"][0], row["id"]))
+    buffer = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows, _INDEX_SCHEMA), buffer, compression="zstd")
+    index = f"indexes/{hashlib.sha256(buffer.getvalue()).hexdigest()[:20]}.parquet"
+    text = json.dumps({"format_version": FORMAT_VERSION, "index": index, "clips": len(rows), **details}, indent=2)
+    manifest = json.loads(text)
+    while True:
+        latest = latest_version(root)
+        if latest and latest.manifest == manifest:
+            return latest
+        storage.write_bytes(storage.join(root, index), buffer.getvalue())
+        version = DatasetVersion(root, latest.number + 1 if latest else 1, manifest)
+        if create_new(storage.join(version.location, _MANIFEST), text.encode()):
+            return version
+
+
+def _version_location(root: str, number: int) -> str:
+    return storage.join(root, "versions", f"{number:06d}")
+
+
+def _read_version(root: str, number: int) -> DatasetVersion:
+    location = storage.join(_version_location(root, number), _MANIFEST)
+    manifest = storage.read_json(location)
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise InputError(location, f"has dataset format {manifest['format_version']}", "Upgrade PanoWorld to read it")
+    return DatasetVersion(root, number, manifest)

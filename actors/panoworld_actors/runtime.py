@@ -1,0 +1,87 @@
+"""The Ray connection: the cluster that `RAY_ADDRESS` names, or an embedded Ray that stays on this machine."""
+
+import contextlib
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import ray
+import ray.data
+from ray._private import ray_constants
+
+_WORKER_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # Threads that spin while they wait starve the other workers on the machine.
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
+_EMBEDDED_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on 127.0.0.1
+    "GLOO_SOCKET_IFNAME": "lo",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_PROCESS_TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process
+_FILES_IN_HOME = {
+    "HF_HOME": ".cache/huggingface",
+    "AWS_CONFIG_FILE": ".aws/config",
+    "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials",
+}
+
+
+@contextlib.contextmanager
+def ray_session() -> Iterator[None]:
+    """Be connected to Ray for the block. A connection that the caller made is used and left open."""
+    if ray.is_initialized():
+        yield
+        return
+    with contextlib.ExitStack() as cleanup:
+        options = {"log_to_driver": False, "logging_level": logging.ERROR}
+        if os.environ.get("RAY_ADDRESS"):
+            ray.init(runtime_env={"env_vars": _WORKER_ENVIRONMENT}, **options)
+        else:
+            home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="panoworld-ray-")))
+            token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN}
+            cleanup.enter_context(_environment(_WORKER_ENVIRONMENT | _EMBEDDED_ENVIRONMENT | token))
+            ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when ray was imported
+            with _environment(_scratch_home(home)):
+                ray.init(address="local", include_dashboard=False, **options)
+        cleanup.callback(ray.shutdown)
+        quiet_ray_data()
+        yield
+
+
+def quiet_ray_data() -> None:
+    """Each job shows its own progress, in clips or updates rather than blocks."""
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+
+def cluster_cpus() -> int:
+    return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def _scratch_home(home: Path) -> dict[str, str]:
+    """Ray asks cloud metadata addresses where it is running, unless its home holds this file."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    kept = {name: os.environ.get(name, str(Path.home() / path)) for name, path in _FILES_IN_HOME.items()}
+    user_packages = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
+    return {**kept, "PYTHONUSERBASE": user_packages, "HOME": str(home)}
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

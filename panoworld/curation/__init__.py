@@ -1,0 +1,1 @@
+"""From a recorded flight to level, evenly spaced clips."""

@@ -1,0 +1,1 @@
+"""Bundles, sampling and the pipeline."""

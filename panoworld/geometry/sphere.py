@@ -1,0 +1,76 @@
+"""Equirectangular panoramas as pictures of the unit sphere.
+
+Directions are in the body frame: x forward, y left, z up. The centre column looks along +x, columns grow toward −y,
+and the top row is +z. Pixel centres have whole coordinates.
+"""
+
+import functools
+from typing import cast
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from panoworld.arrays import Floats, Pixels
+
+
+def latitudes(height: int) -> Floats:
+    return (0.5 - (np.arange(height) + 0.5) / height) * np.pi
+
+
+def latitude_weights(height: int) -> Floats:
+    """The share of the sphere that each row covers, scaled to a mean of one."""
+    weights = np.cos(latitudes(height))
+    return cast(Floats, weights / weights.mean())
+
+
+def pixels_to_rays(columns: Floats, rows: Floats, height: int, width: int) -> Floats:
+    """Unit directions (..., 3) through the given pixel coordinates."""
+    longitude = (0.5 - (columns + 0.5) / width) * 2 * np.pi
+    latitude = (0.5 - (rows + 0.5) / height) * np.pi
+    level = np.cos(latitude)
+    return np.stack([level * np.cos(longitude), level * np.sin(longitude), np.sin(latitude)], axis=-1)
+
+
+def rays_to_pixels(rays: Floats, height: int, width: int) -> tuple[Floats, Floats]:
+    """The columns and rows that unit directions (..., 3) fall on."""
+    longitude = np.arctan2(rays[..., 1], rays[..., 0])
+    latitude = np.arcsin(np.clip(rays[..., 2], -1, 1))
+    return (0.5 - longitude / (2 * np.pi)) * width - 0.5, (0.5 - latitude / np.pi) * height - 0.5
+
+
+@functools.lru_cache(maxsize=8)
+def pixel_rays(height: int, width: int) -> Floats:
+    """Read-only float32 directions (height, width, 3) through every pixel's centre."""
+    columns, rows = np.meshgrid(np.arange(width, dtype=float), np.arange(height, dtype=float))
+    rays = pixels_to_rays(columns, rows, height, width).astype(np.float32)
+    rays.flags.writeable = False
+    return rays
+
+
+def rotate_panorama(image: Pixels, turn: Rotation) -> Pixels:
+    """What the camera sees after turning on the spot. `turn` takes the new body frame to the old one."""
+    if turn.magnitude() < 1e-7:
+        return image
+    height, width = image.shape[:2]
+    rays = cv2.transform(pixel_rays(height, width), turn.as_matrix())
+    columns, rows = rays_to_pixels(cast(Floats, rays), height, width)
+    return cast(Pixels, cv2.remap(_pad_sphere(image, 2), columns + 2, rows + 2, cv2.INTER_CUBIC))
+
+
+def resize_panorama(image: Pixels, height: int) -> Pixels:
+    """Resample to height × 2·height."""
+    if image.shape[:2] == (height, 2 * height):
+        return image
+    shrinking = image.shape[0] > height
+    return cast(
+        Pixels, cv2.resize(image, (2 * height, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
+    )
+
+
+def _pad_sphere(image: Pixels, margin: int) -> Pixels:
+    """Add the pixels that lie beyond each pole and across the seam."""
+    half_turn = image.shape[1] // 2
+    north, south = (np.roll(cap[::-1], half_turn, axis=1) for cap in (image[:margin], image[-margin:]))
+    tall = np.concatenate([north, image, south])
+    return cast(Pixels, cv2.copyMakeBorder(tall, 0, 0, margin, margin, cv2.BORDER_WRAP))

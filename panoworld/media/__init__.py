@@ -1,0 +1,1 @@
+"""Video, still images and pose logs."""

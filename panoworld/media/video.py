@@ -1,0 +1,56 @@
+"""Writing panoramic MP4s, and reading back the ones we wrote."""
+
+import io
+import itertools
+from collections.abc import Iterable
+
+import av
+import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
+
+from panoworld import storage
+from panoworld.arrays import Pixels
+from panoworld.media.spherical import tag_equirectangular
+
+PLAYBACK_FPS = 16
+# Without these flags a trip through YUV darkens the picture by a level or two.
+ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
+
+def write_video(location: str, frames: Iterable[Pixels], crf: int = 14, preset: str = "veryfast") -> int:
+    """Encode frames as they arrive into a tagged H.264 panorama, and return how many there were."""
+    remaining = iter(frames)
+    first = next(remaining)
+    converter = VideoReformatter()
+    with storage.writing(location) as path:
+        with av.open(str(path), "w", format="mp4") as container:
+            stream = container.add_stream("libx264", PLAYBACK_FPS, options={"crf": str(crf), "preset": preset})
+            encoder = stream.codec_context
+            encoder.height, encoder.width, encoder.pix_fmt = first.shape[0], first.shape[1], "yuv420p"
+            encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG
+            encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+            for index, pixels in enumerate(itertools.chain([first], remaining)):
+                frame = converter.reformat(
+                    av.VideoFrame.from_ndarray(pixels, format="rgb24"),
+                    format="yuv420p",
+                    dst_colorspace=Colorspace.ITU709,
+                    dst_color_range=ColorRange.MPEG,
+                    interpolation=ACCURATE,
+                    threads=1,
+                )
+                frame.pts = index
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+        tag_equirectangular(path)
+    return index + 1
+
+
+def read_clip(location: str) -> Pixels:
+    """All frames (frames, height, width, 3) of a short video."""
+    converter = VideoReformatter()
+    with av.open(io.BytesIO(storage.read_bytes(location)), "r") as container:
+        frames = [
+            converter.reformat(frame, format="rgb24", interpolation=ACCURATE, threads=1).to_ndarray()
+            for frame in container.decode(video=0)
+        ]
+    return np.stack(frames).astype(np.uint8, copy=False)

@@ -1,0 +1,1 @@
+"""Seeded scenes, flights through them, and a panoramic renderer."""

@@ -1,0 +1,23 @@
+"""The `panoworld` command."""
+
+import typer
+
+from panoworld_workflows.cli.simulate import simulate
+
+app = typer.Typer(
+    help="Panoramic flights from one 360° photo and a camera path.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(simulate)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="panoworld")
