@@ -2,6 +2,7 @@
 
 import typer
 
+from panoworld_workflows.cli.poses import poses
 from panoworld_workflows.cli.simulate import simulate
 
 app = typer.Typer(
@@ -12,6 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(simulate)
+app.command()(poses)
 
 
 @app.callback()

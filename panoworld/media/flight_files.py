@@ -1,0 +1,49 @@
+"""The flight.yaml files that declare conventions for everything under their folder."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from panoworld import storage
+from panoworld.errors import InputError
+from panoworld.yaml_files import merge, parse_mapping
+
+NAMES = ("flight.yaml", "flight.yml")
+
+
+class FlightFiles:
+    """The flight files among the locations of one listing. Each is read once, when it is first needed."""
+
+    def __init__(self, locations: Iterable[str]) -> None:
+        self._by_folder: dict[str, list[str]] = {}
+        self._values: dict[str, dict[str, Any]] = {}
+        for location in locations:
+            if location.rpartition("/")[2].lower() in NAMES:
+                self._by_folder.setdefault(storage.parent(location), []).append(location)
+
+    @classmethod
+    def beside(cls, location: str) -> "FlightFiles":
+        """The flight file in the folder of one file, found without listing the folders below it."""
+        from pyarrow import fs
+
+        folder = storage.parent(storage.absolute(location)) or "/"
+        filesystem, path = storage.resolve(folder)
+        found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        return cls(storage.join(folder, info.base_name) for info in found if info.is_file)
+
+    def applying_to(self, location: str) -> list[str]:
+        """The flight files of the folders that hold an absolute location, outer folders first."""
+        parts = location.split("/")
+        found = [self._by_folder.get("/".join(parts[:depth]), []) for depth in range(1, len(parts))]
+        for files in found:
+            if len(files) > 1:
+                raise InputError(files[0], f"shares its folder with {files[1]}", "Keep one of the two")
+        return [files[0] for files in found if files]
+
+    def values_for(self, location: str) -> dict[str, Any]:
+        """What the flight files say about an absolute location. Inner folders override outer ones, key by key."""
+        values: dict[str, Any] = {}
+        for file in self.applying_to(location):
+            if file not in self._values:
+                self._values[file] = parse_mapping(storage.read_bytes(file), file)
+            values = merge(values, self._values[file])
+        return values

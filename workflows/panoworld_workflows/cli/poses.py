@@ -1,0 +1,42 @@
+"""`panoworld poses`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from panoworld_workflows.cli.common import AsJson, Assignments, command, settings_from
+
+
+def poses(
+    log: Annotated[str, typer.Argument(help="A pose log: a local path or s3:// URI.")],
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a pose log as TUM: seconds, metres, z up."""
+    with command(as_json) as output:
+        from panoworld import storage
+        from panoworld.media.flight_files import FlightFiles
+        from panoworld.media.pose_logs import LogSettings, read_pose_log
+        from panoworld.yaml_files import merge
+
+        # The `log.` that `curate` needs before these keys is allowed here too.
+        changes = settings_from(LogSettings, [text.removeprefix("log.") for text in assignments or []])
+        flight_files, location = FlightFiles.beside(log), storage.absolute(log)
+        section = flight_files.values_for(location).get("log") or {}
+        declared = LogSettings.parse(section, f"`log` in {', '.join(flight_files.applying_to(location))}")
+        settings = LogSettings(**merge(*(part.model_dump(exclude_unset=True) for part in (declared, changes))))
+
+        read = read_pose_log(log, settings)
+        tum = read.trajectory.to_tum()
+        print(f"{read.format}: {read.conventions}", file=sys.stderr)
+        summary = {
+            "format": read.format,
+            "conventions": read.conventions,
+            "clock": read.clock,
+            "resolution": read.resolution,
+            "attitude": read.trajectory.rotations is not None,
+            "count": len(read.trajectory),
+        }
+        rows = [list(map(float, line.split())) for line in tum.splitlines()] if as_json else None
+        output.show({**summary, "poses": rows}, tum)
