@@ -11,6 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from panoworld.errors import InputError
 
+FRAMES_PER_LATENT = 4
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -39,7 +41,7 @@ class Settings(BaseModel):
 
 
 def _whole_latents(frames: int) -> int:
-    if frames % 4 != 1:
+    if frames % FRAMES_PER_LATENT != 1:
         below = max(5, (frames - 1) // 4 * 4 + 1)
         raise ValueError(f"a clip has 4n+1 frames, such as {below} or {below + 4}, not {frames}")
     return frames

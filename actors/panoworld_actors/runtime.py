@@ -26,6 +26,7 @@ _EMBEDDED_ENVIRONMENT = {
 _PROCESS_TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process
 _FILES_IN_HOME = {
     "HF_HOME": ".cache/huggingface",
+    "PANOWORLD_CACHE": ".cache/panoworld",
     "AWS_CONFIG_FILE": ".aws/config",
     "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials",
 }

@@ -1,0 +1,141 @@
+"""Model bundles: safetensors and JSON, never pickle.
+
+    panoworld.json                      a BundleConfig, written last
+    pytorch_lora_weights.safetensors    the peft LoRA, as diffusers' load_lora_weights reads it
+    dprc.safetensors, gma.safetensors   the branches
+    base/                               only a base that the recipe trained itself, which exists nowhere else
+"""
+
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from diffusers import UniPCMultistepScheduler, WanTransformer3DModel
+from peft import LoraConfig
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from panoworld.errors import InputError
+from panoworld.generation.settings import BUNDLE_FORMAT_VERSION, BundleConfig, ModelSettings
+from panoworld.models.base import BasePin, hash_folder, local_folder
+from panoworld.models.codecs import Codec, load_codec
+from panoworld.models.text import TextEncoder
+from panoworld.models.transformer import BRANCHES, PanoTransformer
+
+CONFIG_FILE = "panoworld.json"
+OWN_BASE = "base"
+_LORA_FILE = "pytorch_lora_weights.safetensors"
+_LORA_LAYERS = ["to_q", "to_k", "to_v", "to_out.0", "ffn.net.0.proj", "ffn.net.2"]
+_STAGE_FILES = {"panorama": _LORA_FILE, "action": "dprc.safetensors", "memory": "gma.safetensors"}
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    config: BundleConfig
+    base: BasePin
+    """Where the base is found from here."""
+
+    @classmethod
+    def open(cls, location: str, base: str | None = None) -> "Bundle":
+        """`base` names another copy of the base, for when it has moved."""
+        folder = local_folder(location)
+        if not (folder / CONFIG_FILE).is_file():
+            raise InputError(location, f"holds no {CONFIG_FILE}", "Name the `model` location that a run printed")
+        try:
+            values = json.loads((folder / CONFIG_FILE).read_bytes())
+            newer = values["format_version"] > BUNDLE_FORMAT_VERSION
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{location}/{CONFIG_FILE}", "is damaged", "Copy the bundle again") from None
+        if newer:
+            raise InputError(location, f"has bundle format {values['format_version']}", "Upgrade PanoWorld to read it")
+        config = BundleConfig.parse(values, f"{location}/{CONFIG_FILE}")
+        for stage, name in _STAGE_FILES.items():
+            if stage in config.stages and not (folder / name).is_file():
+                raise InputError(location, f"lacks {name}, which its {stage} stage made", "Copy the whole bundle")
+        if base is None and config.base.location == OWN_BASE:
+            base = str(folder / OWN_BASE)
+        pin = config.base.model_copy(update={"location": base, "revision": None}) if base else config.base
+        return cls(folder, config, pin)
+
+    @classmethod
+    def create(cls, folder: Path, settings: ModelSettings, base: str | None = None) -> "Bundle":
+        """A bundle with nothing trained, over the `base` named or else the one already in `folder`."""
+        pin = BasePin.take(base or str(folder / OWN_BASE))
+        transformer, vae = pin.config("transformer"), pin.config("vae")
+        if transformer["in_channels"] != vae["z_dim"]:
+            raise InputError(pin.location, "takes its image as extra channels", "Use a Wan2.2-TI2V checkpoint")
+        check_height(settings.clip.height, _token_side(pin), "clip.height")
+        recorded = pin if base else pin.model_copy(update={"location": OWN_BASE})
+        return _finish(folder, BundleConfig(**dict(settings), base=recorded))
+
+    @property
+    def token_side(self) -> int:
+        """Pixels along a side of one token."""
+        return _token_side(self.base)
+
+    def load_transformer(self, merge_lora: bool = True) -> PanoTransformer:
+        """On the CPU, in fp32. A LoRA that is not to be trained further is merged, which makes it free."""
+        backbone = WanTransformer3DModel.from_pretrained(self.base.component("transformer"), use_safetensors=True)
+        model = PanoTransformer(backbone, self.config.architecture)
+        if "panorama" in self.config.stages:
+            backbone.load_lora_adapter(load_file(self.folder / _LORA_FILE), adapter_name="default")
+            if merge_lora:
+                backbone.fuse_lora()
+                backbone.unload_lora()
+        for stage, name in _STAGE_FILES.items():
+            if stage in self.config.stages and (branch := Path(name).stem) in BRANCHES:
+                model.add_branch(branch).load_state_dict(load_file(self.folder / name))
+        return model.requires_grad_(False).eval()
+
+    def load_codec(self, device: torch.device) -> Codec:
+        return load_codec(self.base.component("vae"), self.config.architecture.wrap != "off", device)
+
+    def load_text_encoder(self, device: torch.device) -> TextEncoder:
+        folders = self.base.component("tokenizer"), self.base.component("text_encoder")
+        return TextEncoder(*folders, self.config.architecture.text_tokens, device)
+
+    def load_scheduler(self) -> UniPCMultistepScheduler:
+        return UniPCMultistepScheduler.from_pretrained(self.base.component("scheduler"))
+
+    def save_trained(self, folder: Path, stage: str, weights: Mapping[str, Tensor]) -> "Bundle":
+        """Copy this bundle to `folder`, with the `weights` that `stage` trained, named as in PanoTransformer."""
+        shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(CONFIG_FILE), dirs_exist_ok=True)
+        tensors = {name.partition(".")[2]: tensor.contiguous() for name, tensor in weights.items()}
+        pin = self.config.base
+        if stage == "pretrain":
+            transformer = folder / OWN_BASE / "transformer"
+            save_file(tensors, transformer / "diffusion_pytorch_model.safetensors", {"format": "pt"})
+            pin = pin.model_copy(update={"hashes": pin.hashes | {"transformer": hash_folder(transformer)}})
+        else:
+            if stage == "panorama":
+                tensors = {f"transformer.{name.replace('.default.', '.')}": value for name, value in tensors.items()}
+            save_file(tensors, folder / _STAGE_FILES[stage], {"format": "pt"})
+        return _finish(folder, self.config.model_copy(update={"base": pin, "stages": (*self.config.stages, stage)}))
+
+
+def add_lora(model: PanoTransformer) -> None:
+    """Give the backbone a LoRA, unless it has one. Alpha equals the rank, so the file needs no scale beside it."""
+    if not getattr(model.backbone, "peft_config", None):
+        rank = model.architecture.lora_rank
+        model.backbone.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=_LORA_LAYERS))
+
+
+def check_height(height: int, token_side: int, subject: str) -> None:
+    if height <= 0 or height % token_side:
+        below = max(height // token_side, 1) * token_side
+        fix = f"Use {below} or {below + token_side}"
+        raise InputError(subject, f"{height} is not a multiple of this model's {token_side}-pixel tokens", fix)
+
+
+def _token_side(base: BasePin) -> int:
+    return int(base.config("vae")["scale_factor_spatial"] * base.config("transformer")["patch_size"][-1])
+
+
+def _finish(folder: Path, config: BundleConfig) -> Bundle:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / CONFIG_FILE).write_text(config.model_dump_json(indent=2), encoding="utf-8")
+    return Bundle.open(str(folder))

@@ -1,0 +1,96 @@
+"""From the path that a user asks for to the translations that the model flies.
+
+The model only ever moves at the step it was trained on, with a fixed heading. Speed, standing still and rotation are
+applied to its finished frames.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from panoworld.arrays import Floats, Pixels
+from panoworld.errors import InputError
+from panoworld.generation.settings import MAX_FRAMES
+from panoworld.geometry.paths import PATH_NAMES, named_path
+from panoworld.geometry.poses import Trajectory, arc_length, interpolate
+from panoworld.geometry.sphere import rotate_panorama
+from panoworld.settings import ClipShape
+
+PathLike = str | os.PathLike[str] | Trajectory | Floats
+"""A path's name, a pose file, a Trajectory, or positions (N, 3) in the image's axes."""
+
+# An output frame this close to a flown one, in steps, is that frame and not a blend.
+_SNAP = 0.05
+
+
+@dataclass(frozen=True)
+class FlightPlan:
+    waypoints: Floats
+    """(M, 3) evenly spaced positions for the model, in the image's axes."""
+    offsets: Floats
+    """(N,) where each output frame lies among the waypoints."""
+    turns: Rotation
+    """N orientations of the output frames, relative to the image."""
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def render(self, flown: Iterator[Pixels]) -> Iterator[Pixels]:
+        """The output frames, from one frame for each waypoint."""
+        before = after = next(flown)
+        reached = 0
+        for index, offset in enumerate(self.offsets):
+            while reached < offset:
+                before, after, reached = after, next(flown), reached + 1
+            lag = float(reached - offset)
+            frame = np.asarray(cv2.addWeighted(before, lag, after, 1 - lag, 0), np.uint8) if lag else after
+            yield rotate_panorama(frame, self.turns[index])
+
+
+def plan_flight(path: PathLike, frames: int | None, clip: ClipShape, max_frames: int = MAX_FRAMES) -> FlightPlan:
+    """`frames` defaults to one for each pose given, or for a named path to the model's clip length."""
+    if frames is not None and not 1 <= frames <= max_frames:
+        raise InputError("frames", f"{frames} is not between 1 and {max_frames}", "Ask for a number in that range")
+    trajectory = _trajectory(path, frames or clip.frames, clip.step)
+    if frames is not None and frames != len(trajectory):
+        trajectory = trajectory.at(np.linspace(trajectory.times[0], trajectory.times[-1], frames))
+    trajectory = trajectory.relative_to_first()
+
+    flown = arc_length(trajectory.positions)
+    if len(trajectory) > max_frames or not flown[-1] / clip.step < max_frames:
+        raise InputError(
+            "trajectory",
+            f"has {len(trajectory)} poses over {flown[-1]:.6g} m, and the limit is {max_frames} frames of {clip.step} m",
+            "Shorten it, and check that its positions are in metres",
+        )
+    if flown[-1] < _SNAP * clip.step:
+        return FlightPlan(np.zeros((1, 3)), np.zeros(len(trajectory)), trajectory.orientations)
+    steps = max(1, round(flown[-1] / clip.step))
+    offsets = flown / flown[-1] * steps
+    offsets = np.where(np.abs(offsets - offsets.round()) < _SNAP, offsets.round(), offsets)
+    waypoints = interpolate(np.linspace(0, flown[-1], steps + 1), flown, trajectory.positions)
+    return FlightPlan(waypoints, offsets, trajectory.orientations)
+
+
+def _trajectory(path: PathLike, frames: int, step: float) -> Trajectory:
+    if isinstance(path, str) and path.lower() in PATH_NAMES:
+        path = named_path(path.lower(), frames, step)
+    if isinstance(path, str | os.PathLike):
+        return _read_path_file(os.fspath(path))
+    positions = np.asarray(path.positions if isinstance(path, Trajectory) else path, dtype=np.float64)
+    if positions.shape[1:] != (3,) or not len(positions) or not np.isfinite(positions).all():
+        raise InputError("trajectory", "is not a list of finite x, y, z positions", "Give an array of shape (N, 3)")
+    return path if isinstance(path, Trajectory) else Trajectory(np.arange(float(len(positions))), positions)
+
+
+def _read_path_file(location: str) -> Trajectory:
+    from panoworld import storage  # needs pyarrow, which named paths and arrays do without
+    from panoworld.media.pose_logs import read_pose_log
+
+    if not storage.exists(location):
+        raise InputError(location, "is neither a named path nor a file", f"Use a pose file or {', '.join(PATH_NAMES)}")
+    return read_pose_log(location).trajectory

@@ -1,0 +1,33 @@
+"""The choices that shape a model."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from panoworld.settings import Settings
+
+Wrap = Literal["harmonic", "roll", "off"]
+"""How the backbone closes the seam. `harmonic`: its width RoPE is whole harmonics of longitude, for a base trained from
+scratch. `roll`: it keeps Wan's RoPE, and the seam moves between sampling steps. `off`: stock Wan, VAE included."""
+
+
+class Architecture(Settings):
+    """What PanoWorld adds to a Wan base."""
+
+    wrap: Wrap = "roll"
+    highest_harmonic: int = Field(14, ge=1, description="Cycles around the horizon of the fastest position code.")
+    branch_heads: int = Field(3, ge=1, description="Attention heads of DPRC and of GMA, each of the backbone's size.")
+    lora_rank: int = Field(64, ge=1)
+    text_tokens: int = Field(512, ge=1)
+
+
+class SmallBase(Settings):
+    """The size of a base that a recipe trains from scratch."""
+
+    layers: int = Field(4, ge=1)
+    heads: int = Field(4, ge=1)
+    head_size: int = Field(32, ge=16, multiple_of=8)
+    ffn_size: int = Field(384, ge=1)
+    latent_channels: int = Field(64, ge=1, le=768)
+    text_size: int = Field(32, ge=4, multiple_of=4)
+    codec_clips: int = Field(128, ge=1, description="How many clips the codec is fitted to.")

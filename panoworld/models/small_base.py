@@ -1,0 +1,42 @@
+"""An untrained base in diffusers' layout, small enough to pretrain on a CPU."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from diffusers import UniPCMultistepScheduler, WanTransformer3DModel
+from transformers import ByT5Tokenizer, UMT5Config, UMT5EncoderModel
+
+from panoworld.arrays import Pixels
+from panoworld.models.codecs import pixels_to_video
+from panoworld.models.patch_codec import PatchCodec
+from panoworld.models.settings import SmallBase
+
+_FLOW_SHIFT = 5.0
+
+
+def write_small_base(folder: Path, size: SmallBase, clips: Sequence[Pixels], seed: int) -> None:
+    """Fit a codec to `clips`, and save it beside a random transformer and text encoder."""
+    torch.manual_seed(seed)
+    PatchCodec.fit([pixels_to_video(clip) for clip in clips], size.latent_channels).save_pretrained(folder / "vae")
+
+    transformer = WanTransformer3DModel(
+        patch_size=(1, 1, 1),
+        num_attention_heads=size.heads,
+        attention_head_dim=size.head_size,
+        in_channels=size.latent_channels,
+        out_channels=size.latent_channels,
+        text_dim=size.text_size,
+        ffn_dim=size.ffn_size,
+        num_layers=size.layers,
+    )
+    transformer.save_pretrained(folder / "transformer")
+
+    tokenizer = ByT5Tokenizer(extra_ids=0)
+    tokenizer.save_pretrained(folder / "tokenizer")
+    width = size.text_size
+    text = UMT5Config(vocab_size=len(tokenizer), d_model=width, d_kv=width // 4, d_ff=width, num_layers=1, num_heads=4)
+    UMT5EncoderModel(text).save_pretrained(folder / "text_encoder")
+
+    scheduler = UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=_FLOW_SHIFT)
+    scheduler.save_pretrained(folder / "scheduler")

@@ -1,0 +1,69 @@
+"""The training loop of every stage. It knows nothing of workers: an engine hides them."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from panoworld.errors import InputError
+from panoworld.training.samples import Batch
+from panoworld.training.settings import TrainingSettings
+from panoworld.training.stages import Stage
+
+
+class Engine(Protocol):
+    optimizer: torch.optim.Optimizer
+    accumulation: int
+    """Batches that this process takes for one update."""
+
+    def accumulate(self, batch: Batch, update: int) -> Tensor:
+        """Add a batch's gradient, step the optimiser if that completes the update, and return the loss."""
+
+    def mean_over_workers(self, value: Tensor) -> float: ...
+
+
+def make_optimizer(stage: Stage) -> torch.optim.Optimizer:
+    settings, parameters = stage.settings, stage.trained_parameters().values()
+    return torch.optim.AdamW(parameters, settings.learning_rate, settings.betas, weight_decay=settings.weight_decay)
+
+
+def train(
+    engine: Engine, batches: Iterator[Batch], settings: TrainingSettings, done: int = 0
+) -> Iterator[tuple[int, dict[str, float]]]:
+    """Run the updates after the first `done`. Yields the count so far and its metrics after each."""
+    for update in range(done, settings.updates):
+        began = time.perf_counter()
+        rate = settings.rate_at(update)
+        for group in engine.optimizer.param_groups:
+            group["lr"] = rate
+        losses = [engine.accumulate(batch, update) for batch in itertools.islice(batches, engine.accumulation)]
+        loss = engine.mean_over_workers(torch.stack(losses).mean())
+        if not math.isfinite(loss):
+            cause = f"the loss is {loss} at update {update + 1}"
+            raise InputError(f"{settings.stage} stage", cause, "Lower its learning_rate")
+        yield update + 1, {"loss": loss, "learning_rate": rate, "seconds": time.perf_counter() - began}
+
+
+class PlainEngine:
+    """One process and plain PyTorch."""
+
+    accumulation = 1
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self.optimizer = make_optimizer(stage)
+
+    def accumulate(self, batch: Batch, update: int) -> Tensor:
+        loss: Tensor = self._stage(batch, update)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._stage.trained_parameters().values(), self._stage.settings.gradient_clip)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
+    def mean_over_workers(self, value: Tensor) -> float:
+        return float(value)
