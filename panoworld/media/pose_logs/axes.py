@@ -21,6 +21,9 @@ class Axes:
     euler_signs: tuple[int, int, int] = (1, 1, 1)
     metres: float = 1.0
 
+    def summary(self, scale: float) -> str:
+        return f"{self.description}; {scale:g} m a unit"
+
     def positions(self, positions: Floats) -> Floats:
         return positions @ _matrix(self.world).T
 
@@ -30,15 +33,26 @@ class Axes:
         hand = np.linalg.det(world)
         return Rotation.from_matrix(hand * world) * rotations * Rotation.from_matrix(hand * body.T)
 
+    def from_angles(self, angles: Floats, order: str | None = None) -> Rotation:
+        """Rotations, still in these axes, from yaw, pitch and roll (N, 3) in radians, applied in the given order."""
+        order = order or self.euler_order
+        return Rotation.from_euler(order, (angles * self.euler_signs)[:, [*map(self.euler_order.index, order)]])
+
 
 AXES: dict[AxesName, Axes] = {
-    "enu": Axes("z up, body forward-left-up", "+x +y +z", "+x +y +z", "ZYX"),
-    "ned": Axes("north-east-down, body forward-right-down", "+y +x -z", "+x -y -z", "ZYX"),
-    "opencv": Axes("x right, y down, z forward", "+z -x -y", "+z -x -y", "YXZ"),
-    "opengl": Axes("x right, y up, z backward", "-z -x +y", "-z -x +y", "YXZ"),
-    "unity": Axes("left-handed, x right, y up, z forward", "+z -x +y", "+z -x +y", "YXZ"),
-    "unreal": Axes("left-handed, x forward, y right, z up", "+x -y +z", "+x -y +z", "ZYX", (1, -1, -1), 0.01),
+    "enu": Axes("ENU axes (z up, body forward-left-up)", "+x +y +z", "+x +y +z", "ZYX"),
+    "ned": Axes("NED axes (z down, body forward-right-down)", "+y +x -z", "+x -y -z", "ZYX"),
+    "opencv": Axes("OpenCV axes (x right, y down, z forward)", "+z -x -y", "+z -x -y", "YXZ"),
+    "opengl": Axes("OpenGL axes (x right, y up, z back)", "-z -x +y", "-z -x +y", "YXZ"),
+    "unity": Axes("Unity axes (x right, y up, z forward)", "+z -x +y", "+z -x +y", "YXZ"),
+    "unreal": Axes("Unreal axes (x forward, y right, z up)", "+x -y +z", "+x -y +z", "ZYX", (1, -1, -1), 0.01),
 }
+
+
+def inverted(translations: Floats, rotations: Rotation) -> tuple[Floats, Rotation]:
+    """Camera-to-world poses from world-to-camera ones."""
+    to_world = rotations.inv()
+    return -to_world.apply(translations), to_world
 
 
 def _matrix(signed_axes: str) -> Floats:
