@@ -13,12 +13,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from panoworld import storage
+from panoworld.arrays import Pixels
 from panoworld.clips import Clip
 from panoworld.errors import InputError
+from panoworld.geometry.sphere import resize_panorama
+from panoworld.media.video import read_clip
+from panoworld.settings import ClipShape, Split
 from panoworld_actors.conditional import create_new
 
 FORMAT_VERSION = 1
@@ -57,6 +62,20 @@ class DatasetVersion:
 
 def clip_media(root: str, clip_id: str) -> str:
     return storage.join(root, "clips", f"{clip_id}.mp4")
+
+
+def read_frames(root: str, clip: Clip, height: int) -> Pixels:
+    return np.stack([resize_panorama(frame, height) for frame in read_clip(clip_media(root, clip.id))])
+
+
+def clips_for_model(location: str, shape: ClipShape, split: Split) -> tuple[str, list[Clip]]:
+    """A dataset's root, and those of its clips in `split` that are as long as a model's."""
+    version = open_dataset(location)
+    clips = [clip for clip in version.clips() if clip.split == split and clip.frames >= shape.frames]
+    if not clips:
+        fix = "Add footage, or make the dataset with the model's `clip` settings"
+        raise InputError(location, f"has no {split} clips of {shape.frames} frames or more", fix)
+    return version.root, clips
 
 
 def open_dataset(location: str) -> DatasetVersion:

@@ -52,6 +52,19 @@ def map_items_with_model(
     return _run(lambda rows: rows.map(Worker, compute=pool, **resources), items, label, unit)
 
 
+def run_once(work: Callable[[], Result], **resources: Any) -> Result:
+    """Call a function in a Ray task, which keeps models out of the driver."""
+    result: Result = _unpack(ray.get(ray.remote(_outcome).options(**resources).remote(work)))
+    return result
+
+
+def _unpack(row: dict[str, bytes]) -> Any:
+    outcome = pickle.loads(row["outcome"])
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
+
+
 def _outcome(call: Callable[[], Any]) -> dict[str, bytes]:
     # An InputError travels as a value, so that the user sees it without Ray's wrapping.
     try:
@@ -67,8 +80,5 @@ def _run(operate: Callable[[Any], Any], items: Sequence[Any], label: str, unit: 
     rows = ray.data.from_items([{"item": pickle.dumps(item)} for item in items], override_num_blocks=blocks)
     with progress_bar(label, len(items), unit) as bar:
         for row in operate(rows).iter_rows():
-            outcome = pickle.loads(row["outcome"])
-            if isinstance(outcome, InputError):
-                raise outcome
             bar.update()
-            yield outcome
+            yield _unpack(row)
