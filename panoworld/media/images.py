@@ -1,31 +1,47 @@
-"""Still panoramas."""
-
-import io
+"""Still panoramas, from a file, an upload or memory."""
 
 import numpy as np
 from PIL import Image
 
-from panoworld.arrays import Pixels
+from panoworld.arrays import Array, Pixels
 from panoworld.errors import InputError
+from panoworld.media import photo_sphere
+from panoworld.media.file_sizes import check_size, read_at_most
+from panoworld.media.image_files import as_rgb, decode_image
 from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
+
+LARGEST_FILE = 256 << 20
+_SHRINK = "Save it smaller, or as JPEG"
 
 
 def read_panorama(location: str, height: int, layout: Layout = "auto") -> Pixels:
-    from panoworld import storage
-
-    return decode_panorama(storage.read_bytes(location), location, height, layout)
+    """RGB of height × 2·height."""
+    return decode_panorama(read_at_most(location, LARGEST_FILE, _SHRINK), location, height, layout)
 
 
 def decode_panorama(data: bytes, name: str, height: int, layout: Layout = "auto") -> Pixels:
-    try:
-        image = Image.open(io.BytesIO(data)).convert("RGB")
-    except OSError:
-        raise InputError(name, "is not a readable image", "Save it as JPEG or PNG") from None
-    return panorama_from_image(image, name, height, layout)
+    """`name` is only for messages: the content decides the format."""
+    check_size(name, len(data), LARGEST_FILE, _SHRINK)
+    return panorama_from_image(decode_image(data, name, _side_to_keep(height, layout)), name, height, layout)
 
 
 def panorama_from_image(image: Image.Image | Pixels, name: str, height: int, layout: Layout = "auto") -> Pixels:
-    pixels = np.asarray(image.convert("RGB")) if isinstance(image, Image.Image) else image
+    image = image if isinstance(image, Image.Image) else _from_array(image, name)
+    pixels = as_rgb(image, name, _side_to_keep(height, layout))
     if layout == "auto":
+        pixels = photo_sphere.whole_sphere(pixels, image.info.get("xmp", b""), name)
         check_equirectangular([pixels], name)
     return to_equirectangular(pixels, layout, height)
+
+
+def _side_to_keep(height: int, layout: Layout) -> int:
+    """The shorter side below which a picture is not shrunk while it is read."""
+    return max(height, 256) * (2 if layout in ("auto", "equirectangular") else 4)
+
+
+def _from_array(array: Array, name: str) -> Image.Image:
+    array = np.asarray(array)
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
+        cause = f"is an array of {array.dtype} with shape {array.shape}"
+        raise InputError(name, cause, "Give uint8 RGB of shape (height, width, 3), or a PIL image")
+    return Image.fromarray(array)
