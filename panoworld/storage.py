@@ -65,7 +65,7 @@ def exists(location: str) -> bool:
     return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
 
 
-def list_objects(location: str) -> list[StoredObject]:
+def list_objects(location: str, recursive: bool = True) -> list[StoredObject]:
     """Every finished object at or below `location`, by name. Empty if there is nothing there."""
     filesystem, path = resolve(location)
     scheme = S3 if location.startswith(S3) else ""
@@ -73,7 +73,7 @@ def list_objects(location: str) -> list[StoredObject]:
     if top.is_file:
         found, path = [top], parent(path)
     else:
-        found = filesystem.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
+        found = filesystem.get_file_info(fs.FileSelector(path, recursive=recursive, allow_not_found=True))
     objects = [
         StoredObject(scheme + info.path, info.path[len(path) :].lstrip("/"), info.size, info.mtime_ns)
         for info in found
