@@ -3,6 +3,7 @@
 import io
 import itertools
 from collections.abc import Iterable
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -17,14 +18,17 @@ PLAYBACK_FPS = 16
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
-def write_video(location: str, frames: Iterable[Pixels], crf: int = 14, preset: str = "veryfast") -> int:
+def write_video(
+    location: str, frames: Iterable[Pixels], crf: int = 14, preset: str = "veryfast", fps: float = PLAYBACK_FPS
+) -> int:
     """Encode frames as they arrive into a tagged H.264 panorama, and return how many there were."""
     remaining = iter(frames)
     first = next(remaining)
     converter = VideoReformatter()
     with storage.writing(location) as path:
         with av.open(str(path), "w", format="mp4") as container:
-            stream = container.add_stream("libx264", PLAYBACK_FPS, options={"crf": str(crf), "preset": preset})
+            rate = Fraction(fps).limit_denominator(1001)
+            stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": preset})
             encoder = stream.codec_context
             encoder.height, encoder.width, encoder.pix_fmt = first.shape[0], first.shape[1], "yuv420p"
             encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG
