@@ -139,6 +139,12 @@ def copy_folder(source: str, target: str) -> None:
         copy(item.location, join(target, item.name))
 
 
+def delete(location: str) -> None:
+    filesystem, path = resolve(location)
+    with contextlib.suppress(FileNotFoundError):
+        filesystem.delete_file(path)
+
+
 def delete_folder(location: str) -> None:
     filesystem, path = resolve(location)
     with contextlib.suppress(FileNotFoundError):

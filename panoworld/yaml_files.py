@@ -7,6 +7,14 @@ import yaml
 
 from panoworld.errors import InputError
 
+_LARGEST_FILE = 1 << 20
+
+
+def read_mapping(location: str) -> dict[str, Any]:
+    from panoworld.media.file_sizes import read_at_most
+
+    return parse_mapping(read_at_most(location, _LARGEST_FILE, "Name a YAML file of settings"), location)
+
 
 def parse_mapping(data: bytes, subject: str) -> dict[str, Any]:
     values = _parse(data, subject) or {}

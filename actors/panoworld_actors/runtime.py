@@ -14,6 +14,7 @@ from ray._private import ray_constants
 
 _WORKER_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # each checkpoint and each stage's end waits for the next check
     # Threads that spin while they wait starve the other workers on the machine.
     "OMP_WAIT_POLICY": "PASSIVE",
 }

@@ -1,12 +1,11 @@
 """Model bundles: safetensors and JSON, never pickle.
 
-    panoworld.json                      a BundleConfig, written last
-    pytorch_lora_weights.safetensors    the peft LoRA, as diffusers' load_lora_weights reads it
-    dprc.safetensors, gma.safetensors   the branches
-    base/                               only a base that the recipe trained itself, which exists nowhere else
+panoworld.json                      a BundleConfig, written last
+pytorch_lora_weights.safetensors    the peft LoRA, as diffusers' load_lora_weights reads it
+dprc.safetensors, gma.safetensors   the branches
+base/                               only a base that the recipe trained itself, which exists nowhere else
 """
 
-import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,13 +18,19 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from panoworld.errors import InputError
-from panoworld.generation.settings import BUNDLE_FORMAT_VERSION, BundleConfig, ModelSettings
+from panoworld.generation.settings import (
+    CONFIG_FILE,
+    REGISTRY_SCHEME,
+    BundleConfig,
+    ModelSettings,
+    check_height,
+    not_a_bundle,
+)
 from panoworld.models.base import BasePin, hash_folder, local_folder
 from panoworld.models.codecs import Codec, load_codec
 from panoworld.models.text import TextEncoder
 from panoworld.models.transformer import BRANCHES, PanoTransformer
 
-CONFIG_FILE = "panoworld.json"
 OWN_BASE = "base"
 _LORA_FILE = "pytorch_lora_weights.safetensors"
 _LORA_LAYERS = ["to_q", "to_k", "to_v", "to_out.0", "ffn.net.0.proj", "ffn.net.2"]
@@ -42,17 +47,13 @@ class Bundle:
     @classmethod
     def open(cls, location: str, base: str | None = None) -> "Bundle":
         """`base` names another copy of the base, for when it has moved."""
+        if location.startswith(REGISTRY_SCHEME):
+            fix = "Pass it through panoworld_actors.registry.fetch_model, which gives its location"
+            raise InputError(location, "names a model in the MLflow registry", fix)
         folder = local_folder(location)
         if not (folder / CONFIG_FILE).is_file():
-            raise InputError(location, f"holds no {CONFIG_FILE}", "Name the `model` location that a run printed")
-        try:
-            values = json.loads((folder / CONFIG_FILE).read_bytes())
-            newer = values["format_version"] > BUNDLE_FORMAT_VERSION
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{location}/{CONFIG_FILE}", "is damaged", "Copy the bundle again") from None
-        if newer:
-            raise InputError(location, f"has bundle format {values['format_version']}", "Upgrade PanoWorld to read it")
-        config = BundleConfig.parse(values, f"{location}/{CONFIG_FILE}")
+            raise not_a_bundle(location)
+        config = BundleConfig.read((folder / CONFIG_FILE).read_bytes(), location)
         for stage, name in _STAGE_FILES.items():
             if stage in config.stages and not (folder / name).is_file():
                 raise InputError(location, f"lacks {name}, which its {stage} stage made", "Copy the whole bundle")
@@ -122,13 +123,6 @@ def add_lora(model: PanoTransformer) -> None:
     if not getattr(model.backbone, "peft_config", None):
         rank = model.architecture.lora_rank
         model.backbone.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=_LORA_LAYERS))
-
-
-def check_height(height: int, token_side: int, subject: str) -> None:
-    if height <= 0 or height % token_side:
-        below = max(height // token_side, 1) * token_side
-        fix = f"Use {below} or {below + token_side}"
-        raise InputError(subject, f"{height} is not a multiple of this model's {token_side}-pixel tokens", fix)
 
 
 def _token_side(base: BasePin) -> int:

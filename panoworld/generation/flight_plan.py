@@ -7,6 +7,7 @@ applied to its finished frames.
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -19,6 +20,9 @@ from panoworld.geometry.paths import PATH_NAMES, named_path
 from panoworld.geometry.poses import Trajectory, arc_length, interpolate
 from panoworld.geometry.sphere import rotate_panorama
 from panoworld.settings import ClipShape
+
+if TYPE_CHECKING:
+    from panoworld.media.pose_logs import LogSettings
 
 PathLike = str | os.PathLike[str] | Trajectory | Floats
 """A path's name, a pose file, a Trajectory, or positions (N, 3) in the image's axes."""
@@ -36,6 +40,11 @@ class FlightPlan:
     turns: Rotation
     """N orientations of the output frames, relative to the image."""
 
+    @classmethod
+    def through(cls, waypoints: Floats) -> "FlightPlan":
+        """One frame at each waypoint, however far apart they are."""
+        return cls(waypoints, np.arange(float(len(waypoints))), Rotation.identity(len(waypoints)))
+
     def __len__(self) -> int:
         return len(self.offsets)
 
@@ -51,11 +60,13 @@ class FlightPlan:
             yield rotate_panorama(frame, self.turns[index])
 
 
-def plan_flight(path: PathLike, frames: int | None, clip: ClipShape, max_frames: int = MAX_FRAMES) -> FlightPlan:
+def plan_flight(
+    path: PathLike, frames: int | None, clip: ClipShape, max_frames: int = MAX_FRAMES, log: "LogSettings | None" = None
+) -> FlightPlan:
     """`frames` defaults to one for each pose given, or for a named path to the model's clip length."""
     if frames is not None and not 1 <= frames <= max_frames:
         raise InputError("frames", f"{frames} is not between 1 and {max_frames}", "Ask for a number in that range")
-    trajectory = _trajectory(path, frames or clip.frames, clip.step)
+    trajectory = _trajectory(path, frames or clip.frames, clip.step, log)
     if frames is not None and frames != len(trajectory):
         trajectory = trajectory.at(np.linspace(trajectory.times[0], trajectory.times[-1], frames))
     trajectory = trajectory.relative_to_first()
@@ -64,7 +75,7 @@ def plan_flight(path: PathLike, frames: int | None, clip: ClipShape, max_frames:
     if len(trajectory) > max_frames or not flown[-1] / clip.step < max_frames:
         raise InputError(
             "trajectory",
-            f"has {len(trajectory)} poses over {flown[-1]:.6g} m, and the limit is {max_frames} frames of {clip.step} m",
+            f"has {len(trajectory)} poses over {flown[-1]:.6g} m; the limit is {max_frames} frames of {clip.step} m",
             "Shorten it, and check that its positions are in metres",
         )
     if flown[-1] < _SNAP * clip.step:
@@ -76,21 +87,21 @@ def plan_flight(path: PathLike, frames: int | None, clip: ClipShape, max_frames:
     return FlightPlan(waypoints, offsets, trajectory.orientations)
 
 
-def _trajectory(path: PathLike, frames: int, step: float) -> Trajectory:
+def _trajectory(path: PathLike, frames: int, step: float, log: "LogSettings | None") -> Trajectory:
     if isinstance(path, str) and path.lower() in PATH_NAMES:
         path = named_path(path.lower(), frames, step)
     if isinstance(path, str | os.PathLike):
-        return _read_path_file(os.fspath(path))
+        return _read_path_file(os.fspath(path), log)
     positions = np.asarray(path.positions if isinstance(path, Trajectory) else path, dtype=np.float64)
     if positions.shape[1:] != (3,) or not len(positions) or not np.isfinite(positions).all():
         raise InputError("trajectory", "is not a list of finite x, y, z positions", "Give an array of shape (N, 3)")
     return path if isinstance(path, Trajectory) else Trajectory(np.arange(float(len(positions))), positions)
 
 
-def _read_path_file(location: str) -> Trajectory:
+def _read_path_file(location: str, log: "LogSettings | None") -> Trajectory:
     from panoworld import storage  # needs pyarrow, which named paths and arrays do without
-    from panoworld.media.pose_logs import read_pose_log
+    from panoworld.media.pose_logs import LogSettings, read_pose_log
 
     if not storage.exists(location):
         raise InputError(location, "is neither a named path nor a file", f"Use a pose file or {', '.join(PATH_NAMES)}")
-    return read_pose_log(location).trajectory
+    return read_pose_log(location, log or LogSettings()).trajectory

@@ -13,15 +13,16 @@ from torch import Tensor
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
-from panoworld.generation.bundle import Bundle, check_height
+from panoworld.generation.bundle import Bundle
 from panoworld.generation.flight_plan import FlightPlan, PathLike, plan_flight
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.sampling import sample_clip
-from panoworld.generation.settings import Sampling
+from panoworld.generation.settings import Sampling, check_height
 from panoworld.media.images import panorama_from_image, read_panorama
 from panoworld.models.codecs import encode_stills, video_to_pixels
+from panoworld.models.settings import Precision
 from panoworld.models.text import pad_embeddings
-from panoworld.settings import FRAMES_PER_LATENT, ClipShape
+from panoworld.settings import FRAMES_PER_LATENT
 
 ImageLike = str | os.PathLike[str] | Image.Image | Pixels
 
@@ -29,20 +30,28 @@ ImageLike = str | os.PathLike[str] | Image.Image | Pixels
 class PanoWorldPipeline:
     """One panorama and a camera path in, a panoramic video out."""
 
-    def __init__(self, bundle: Bundle, device: str | torch.device = "cpu") -> None:
+    def __init__(self, bundle: Bundle, device: str | torch.device = "cpu", precision: Precision = "fp32") -> None:
         self.bundle, self.config = bundle, bundle.config
         self.transformer = bundle.load_transformer()
+        if precision == "bf16":
+            self.transformer.use_bf16()
         self.scheduler = bundle.load_scheduler()
         self.to(device)
 
     @classmethod
     def from_pretrained(
-        cls, location: str | os.PathLike[str], base: str | None = None, device: str | torch.device = "cpu"
+        cls,
+        location: str | os.PathLike[str],
+        base: str | None = None,
+        device: str | torch.device = "cpu",
+        precision: Precision = "fp32",
     ) -> "PanoWorldPipeline":
         """Load a bundle from a folder or an s3:// URI. `base` names its base, if that has moved."""
-        return cls(Bundle.open(os.fspath(location), base), device)
+        return cls(Bundle.open(os.fspath(location), base), device, precision)
 
     def to(self, device: str | torch.device) -> "PanoWorldPipeline":
+        if torch.device(device).type == "cuda" and not torch.cuda.is_available():
+            raise InputError("device", "PyTorch finds no GPU here", "Use cpu")
         self.device = torch.device(device)
         self.transformer.to(self.device)
         self.codec = self.bundle.load_codec(self.device)
@@ -73,10 +82,14 @@ class PanoWorldPipeline:
         height = height or (width // 2 if width else self.config.clip.height)
         if width not in (None, 2 * height):
             raise InputError("width", f"{width} is not twice the height, {height}", f"Use {2 * height}")
-        changes = {"steps": num_inference_steps, "guidance": guidance_scale}
-        values = dict(self.config.sampling) | {key: value for key, value in changes.items() if value is not None}
+        check_height(height, self.bundle.token_side, "height")
+        sampling = self.config.sampling.changed(num_inference_steps, guidance_scale)
         plan = plan_flight(trajectory, num_frames, self.config.clip)
-        frames = self.frames(image, plan, prompt, negative_prompt, height, Sampling.parse(values, "sampling"), generator)
+        if isinstance(image, str | os.PathLike):
+            first = read_panorama(os.fspath(image), height)
+        else:
+            first = panorama_from_image(image, "image", height)
+        frames = self.fly(first, plan, prompt, negative_prompt, sampling, generator)
 
         video: object
         if output_type == "pil":
@@ -86,36 +99,34 @@ class PanoWorldPipeline:
             video = array if output_type == "np" else torch.from_numpy(array).permute(0, 1, 4, 2, 3)
         return WanPipelineOutput(frames=video) if return_dict else (video,)
 
-    def frames(
+    def fly(
         self,
-        image: ImageLike,
+        first: Pixels,
         plan: FlightPlan,
         prompt: str = "",
         negative_prompt: str = "",
-        height: int | None = None,
         sampling: Sampling | None = None,
-        generator: torch.Generator | None = None,
+        generator: torch.Generator | int | None = None,
     ) -> Iterator[Pixels]:
-        """Yield RGB frames as they are made, a clip at a time, so that memory does not grow with length."""
-        height = ClipShape.parse({"height": height or self.config.clip.height}, "size").height
-        check_height(height, self.bundle.token_side, "height")
-        if isinstance(image, str | os.PathLike):
-            first = read_panorama(os.fspath(image), height)
-        else:
-            first = panorama_from_image(image, "image", height)
+        """Yield RGB frames the size of `first` as they are made, so that memory does not grow with length."""
+        check_height(len(first), self.bundle.token_side, "height")
+        if isinstance(generator, int):
+            generator = torch.Generator().manual_seed(generator)
         sampling = sampling or self.config.sampling
         prompts = [prompt, negative_prompt] if sampling.guidance > 1 else [prompt]
-        return plan.render(self._fly(first, plan.waypoints, prompts, sampling, generator))
+        return plan.render(self._waypoint_frames(first, plan.waypoints, prompts, sampling, generator))
 
     @torch.inference_mode()
-    def _fly(
+    def _waypoint_frames(
         self, image: Pixels, waypoints: Floats, prompts: list[str], sampling: Sampling, rng: torch.Generator | None
     ) -> Iterator[Pixels]:
         """A frame for each waypoint. Each clip starts from the last one's final frame and recalls earlier views."""
         if len(waypoints) == 1:
             yield image
             return
-        text = pad_embeddings([self.text_encoder.encode(text) for text in prompts], self.config.architecture.text_tokens)
+        text = pad_embeddings(
+            [self.text_encoder.encode(text) for text in prompts], self.config.architecture.text_tokens
+        )
         bank = ViewBank(self.config.anchors)
         length = self.config.clip.frames
         first_frame = encode_stills(self.codec, image[None], self.device)
@@ -133,7 +144,9 @@ class PanoWorldPipeline:
     ) -> Pixels:
         noise = randn_tensor((*first.shape[:2], len(path), *first.shape[3:]), rng, self.device, torch.float32)
         centres = torch.tensor(path - path[0], dtype=torch.float32, device=self.device)[None]
-        latents = sample_clip(self.transformer, self.scheduler, noise, first, text, centres, bank.recall(path), sampling)
+        latents = sample_clip(
+            self.transformer, self.scheduler, noise, first, text, centres, bank.recall(path), sampling
+        )
         return video_to_pixels(self.codec.decode(latents))
 
 

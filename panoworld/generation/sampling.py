@@ -31,7 +31,8 @@ def sample_clip(
 
     if anchors is not None:
         anchors = Anchors(for_each_prompt(anchors.latents), for_each_prompt(anchors.centres))
-    conditioning = model.condition(text, (noise.shape[3], noise.shape[4]), for_each_prompt(centres), anchors)
+    with model.autocast(noise.device):
+        conditioning = model.condition(text, (noise.shape[3], noise.shape[4]), for_each_prompt(centres), anchors)
     is_generated = (torch.arange(noise.shape[2], device=noise.device) > 0)[None]
     columns = noise.shape[4] // model.patch
 
@@ -41,7 +42,10 @@ def sample_clip(
     for index, timestep in enumerate(scheduler.timesteps):
         seam = round(index * _SEAM_STRIDE * columns) if model.architecture.wrap == "roll" else 0
         given = torch.cat([first_frame, latents[:, :, 1:]], dim=2)
-        velocity = model(for_each_prompt(given), for_each_prompt(is_generated * timestep), conditioning, seam)
+        with model.autocast(noise.device):
+            velocity = model(
+                for_each_prompt(given), for_each_prompt(is_generated * timestep), conditioning, seam
+            ).float()
         if len(text) == 2:
             velocity = torch.lerp(velocity[1:], velocity[:1], sampling.guidance)
         latents = scheduler.step(velocity, timestep, latents, return_dict=False)[0]

@@ -1,18 +1,28 @@
 """What a bundle says about itself, and the limits on a request."""
 
+import json
+from typing import Literal, Self
+
 from pydantic import Field
 
+from panoworld.errors import InputError
 from panoworld.models.base import BasePin
-from panoworld.models.settings import Architecture
+from panoworld.models.settings import Architecture, Precision
 from panoworld.settings import ClipShape, Settings
 
 BUNDLE_FORMAT_VERSION = 1
+CONFIG_FILE = "panoworld.json"
+REGISTRY_SCHEME = "models:/"
 MAX_FRAMES = 100_000
 
 
 class Sampling(Settings):
     steps: int = Field(30, ge=1, le=1000)
     guidance: float = Field(5.0, ge=1, description="Classifier-free guidance on the prompt; 1 turns it off.")
+
+    def changed(self, steps: int | None, guidance: float | None) -> Self:
+        given = {name: value for name, value in {"steps": steps, "guidance": guidance}.items() if value is not None}
+        return self.parse(dict(self) | given, "sampling")
 
 
 class AnchorRule(Settings):
@@ -37,3 +47,33 @@ class BundleConfig(ModelSettings):
     base: BasePin
     stages: tuple[str, ...] = ()
     """The training stages so far, in order."""
+
+    @classmethod
+    def read(cls, data: bytes, bundle: str) -> Self:
+        try:
+            values = json.loads(data)
+            newer = values["format_version"] > BUNDLE_FORMAT_VERSION
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{bundle}/{CONFIG_FILE}", "is damaged", "Copy the bundle again") from None
+        if newer:
+            raise InputError(bundle, f"has bundle format {values['format_version']}", "Upgrade PanoWorld to read it")
+        return cls.parse(values, f"{bundle}/{CONFIG_FILE}")
+
+
+class Placement(Settings):
+    """Where and how a model is loaded."""
+
+    device: Literal["cpu", "cuda"] = "cpu"
+    precision: Precision = "fp32"
+    base: str | None = Field(None, description="Another copy of the model's base, for when that has moved.")
+
+
+def not_a_bundle(location: str) -> InputError:
+    return InputError(location, f"holds no {CONFIG_FILE}", "Name the `model` location that a run printed")
+
+
+def check_height(height: int, token_side: int, subject: str) -> None:
+    if height <= 0 or height % token_side:
+        below = max(height // token_side, 1) * token_side
+        fix = f"Use {below} or {below + token_side}"
+        raise InputError(subject, f"{height} is not a multiple of this model's {token_side}-pixel tokens", fix)

@@ -18,7 +18,9 @@ class _RayProjections(nn.Module):
         return rays.encode_queries(split_heads(self.to_q(tokens), self.heads))
 
     def keys_values(self, tokens: Tensor, rays: RayEncoding) -> KeysValues:
-        return KeysValues(*(rays.encode_keys(split_heads(layer(tokens), self.heads)) for layer in (self.to_k, self.to_v)))
+        return KeysValues(
+            *(rays.encode_keys(split_heads(layer(tokens), self.heads)) for layer in (self.to_k, self.to_v))
+        )
 
     def output(self, attended: Tensor, rays: RayEncoding) -> Tensor:
         projected: Tensor = self.to_out(rays.decode(attended).flatten(2))

@@ -8,7 +8,10 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 from torch.nn import functional
 
-_FRAMES, _SIDE = 4, 8
+from panoworld.models.settings import SmallBase
+from panoworld.settings import FRAMES_PER_LATENT
+
+_FRAMES, _SIDE = FRAMES_PER_LATENT, SmallBase.TOKEN_SIDE
 _BLOCK = 3 * _FRAMES * _SIDE * _SIDE
 _NEIGHBOURS = 9
 # Full whitening would spend the flow loss on fine detail that a small model cannot predict.

@@ -1,11 +1,12 @@
 """The choices that shape a model."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from panoworld.settings import Settings
+from panoworld.settings import Seed, Settings
 
+Precision = Literal["fp32", "bf16"]
 Wrap = Literal["harmonic", "roll", "off"]
 """How the backbone closes the seam. `harmonic`: its width RoPE is whole harmonics of longitude, for a base trained from
 scratch. `roll`: it keeps Wan's RoPE, and the seam moves between sampling steps. `off`: stock Wan, VAE included."""
@@ -24,6 +25,8 @@ class Architecture(Settings):
 class SmallBase(Settings):
     """The size of a base that a recipe trains from scratch."""
 
+    TOKEN_SIDE: ClassVar[int] = 8
+
     layers: int = Field(4, ge=1)
     heads: int = Field(4, ge=1)
     head_size: int = Field(32, ge=16, multiple_of=8)
@@ -31,3 +34,4 @@ class SmallBase(Settings):
     latent_channels: int = Field(64, ge=1, le=768)
     text_size: int = Field(32, ge=4, multiple_of=4)
     codec_clips: int = Field(128, ge=1, description="How many clips the codec is fitted to.")
+    seed: Seed = 0

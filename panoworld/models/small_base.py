@@ -15,9 +15,9 @@ from panoworld.models.settings import SmallBase
 _FLOW_SHIFT = 5.0
 
 
-def write_small_base(folder: Path, size: SmallBase, clips: Sequence[Pixels], seed: int) -> None:
+def write_small_base(folder: Path, size: SmallBase, clips: Sequence[Pixels]) -> None:
     """Fit a codec to `clips`, and save it beside a random transformer and text encoder."""
-    torch.manual_seed(seed)
+    torch.manual_seed(size.seed)
     PatchCodec.fit([pixels_to_video(clip) for clip in clips], size.latent_channels).save_pretrained(folder / "vae")
 
     transformer = WanTransformer3DModel(

@@ -16,6 +16,7 @@ from panoworld.models.rotary import backbone_phases, rotate
 from panoworld.models.settings import Architecture
 
 BRANCHES = {"dprc": RayConditioning, "gma": MemoryAugmentation}
+_FP32_PARTS = {"time_embedder", "scale_shift_table", "norm2"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class PanoTransformer(nn.Module):
         self.architecture = architecture
         self.dprc, self.gma = nn.ModuleList(), nn.ModuleList()
         self.recompute_blocks = False
+        self._bf16 = False
         self._heads, self._head_size = backbone.config.num_attention_heads, backbone.config.attention_head_dim
         self.patch: int = backbone.config.patch_size[-1]
 
@@ -54,6 +56,17 @@ class PanoTransformer(nn.Module):
             shape = (self._heads * self._head_size, self.architecture.branch_heads, self._head_size)
             layers.extend(BRANCHES[name](*shape) for _ in self.backbone.blocks)
         return layers
+
+    def use_bf16(self) -> None:
+        """Multiply in bf16, and store frozen weights in it. Trained weights and Wan's own fp32 parts stay fp32."""
+        self._bf16 = True
+        for name, parameter in self.named_parameters():
+            if not parameter.requires_grad and _FP32_PARTS.isdisjoint(name.split(".")):
+                parameter.data = parameter.data.bfloat16()
+
+    def autocast(self, device: torch.device) -> torch.autocast:
+        """The context to call this model in."""
+        return torch.autocast(device.type, torch.bfloat16, enabled=self._bf16)
 
     def condition(
         self, text: Tensor, size: tuple[int, int], centres: Tensor | None = None, anchors: Anchors | None = None

@@ -12,10 +12,8 @@ from panoworld.media.video import PLAYBACK_FPS
 from panoworld.settings import digest
 from panoworld.simulation.renderer import render
 from panoworld.simulation.scenes import make_scene
-from panoworld.simulation.settings import SimulationSettings
+from panoworld.simulation.settings import SIMULATOR_VERSION, SimulationSettings
 
-SIMULATOR_VERSION = 1
-"""Part of every clip's id. Raise it when the same settings would give other pixels."""
 LOWEST_ALTITUDE = (1.0, 2.2)
 
 

@@ -15,6 +15,12 @@ from panoworld.training.settings import TrainingSettings
 from panoworld.training.stages import Stage
 
 
+class Diverged(InputError):
+    def __init__(self, quantity: str, updates: int) -> None:
+        super().__init__("training", f"{quantity} is not finite at update {updates}", "Lower the stage's learning_rate")
+        self.args = quantity, updates  # what unpickling calls this with
+
+
 class Engine(Protocol):
     optimizer: torch.optim.Optimizer
     accumulation: int
@@ -43,8 +49,7 @@ def train(
         losses = [engine.accumulate(batch, update) for batch in itertools.islice(batches, engine.accumulation)]
         loss = engine.mean_over_workers(torch.stack(losses).mean())
         if not math.isfinite(loss):
-            cause = f"the loss is {loss} at update {update + 1}"
-            raise InputError(f"{settings.stage} stage", cause, "Lower its learning_rate")
+            raise Diverged("the loss", update + 1)
         yield update + 1, {"loss": loss, "learning_rate": rate, "seconds": time.perf_counter() - began}
 
 

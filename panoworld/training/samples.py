@@ -13,6 +13,7 @@ from panoworld.models.codecs import Codec, encode_stills, pixels_to_video
 from panoworld.models.text import pad_embeddings
 from panoworld.models.transformer import Anchors
 from panoworld.settings import FRAMES_PER_LATENT
+from panoworld.training.order import Sample
 from panoworld.training.windows import Window
 
 
@@ -34,13 +35,6 @@ def encode_window(
 
 def serialise_text(embedding: Tensor) -> bytes:
     return save({"text": embedding.contiguous().cpu()})
-
-
-@dataclass(frozen=True)
-class Sample:
-    window: bytes
-    text: bytes
-    seed: int
 
 
 @dataclass(frozen=True)

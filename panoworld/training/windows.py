@@ -1,11 +1,10 @@
-"""Training windows: which frames of a clip each one takes, and the order in which a run sees them."""
+"""Training windows: which frames of a clip each one takes."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from panoworld.arrays import Array, Floats
+from panoworld.arrays import Floats
 from panoworld.clips import Clip
 from panoworld.generation.settings import AnchorRule
 from panoworld.settings import digest
@@ -25,8 +24,6 @@ class Window:
 
 def cut_windows(clip: Clip, frames: int, rule: AnchorRule, settings: WindowSettings) -> list[Window]:
     """The clip's opening window, then windows at random starts that have enough anchors behind them."""
-    if clip.frames < frames:
-        return []
     windows = [Window(0, frames)]
     if clip.positions is not None:
         positions = np.array(clip.positions)
@@ -43,23 +40,3 @@ def earliest_anchors(positions: Floats, start: int, rule: AnchorRule) -> tuple[i
     displacements = np.linalg.norm(positions[:start] - positions[start], axis=1).round(6)
     in_range = (displacements >= rule.nearest) & (displacements <= rule.farthest)
     return tuple(np.flatnonzero(in_range)[: rule.count].tolist())
-
-
-@dataclass(frozen=True)
-class Draw:
-    window: int
-    drop_caption: bool
-    seed: int
-    """Decides the sample's noise, timestep and yaw."""
-
-
-def draw_sample(number: int, windows: int, seed: int, caption_dropout: float) -> Draw:
-    """Sample `number` of a run. It depends on nothing else, so any count of workers can resume at any update."""
-    epoch, place = divmod(number, windows)
-    rng = np.random.default_rng([seed, 1, number])
-    return Draw(int(_shuffled(windows, seed, epoch)[place]), rng.random() < caption_dropout, int(rng.integers(2**63)))
-
-
-@functools.lru_cache(maxsize=2)
-def _shuffled(windows: int, seed: int, epoch: int) -> Array:
-    return np.random.default_rng([seed, 0, epoch]).permutation(windows)

@@ -42,7 +42,8 @@ class Stage(nn.Module, ABC):
         sigma = shift * batch.uniform / (1 + (shift - 1) * batch.uniform)
         sigmas = sigma[:, None] * (torch.arange(frames, device=clean.device) >= given_frames)
         noisy = torch.lerp(clean, batch.noise, sigmas[:, None, :, None, None])
-        conditioning = self.model.condition(batch.text, (height, width), centres, anchors)
-        velocity: Tensor = self.model(noisy, _TIMESTEPS * sigmas, conditioning)
+        with self.model.autocast(clean.device):
+            conditioning = self.model.condition(batch.text, (height, width), centres, anchors)
+            velocity: Tensor = self.model(noisy, _TIMESTEPS * sigmas, conditioning)
         errors = (velocity.float() - (batch.noise - clean))[:, :, given_frames:].square()
         return (errors * errors.new_tensor(latitude_weights(height))[:, None]).mean()

@@ -22,6 +22,7 @@ Workspace = Annotated[
     str,
     typer.Option(envvar="PANOWORLD_WORKSPACE", help="Where steps, caches and jobs are kept: a folder or s3:// URI."),
 ]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
 DEFAULT_WORKSPACE = "panoworld-workspace"
 
 
@@ -37,12 +38,12 @@ class Output:
     def __init__(self, stream: Any, as_json: bool) -> None:
         self._stream, self._as_json = stream, as_json
 
-    def show(self, result: Mapping[str, Any], text: str | None = None) -> None:
-        """Print `result` as JSON, or else as `text`, which defaults to a line for each key."""
+    def show(self, result: Mapping[str, Any], text: str | Mapping[str, Any] | None = None) -> None:
+        """Print `result` as JSON, or else `text`, which defaults to `result`. A mapping takes a line for each key."""
         if self._as_json:
             text = json.dumps(result)
-        elif text is None:
-            text = "\n".join(_lines(result))
+        elif not isinstance(text, str):
+            text = "\n".join(_lines(text or result))
         print(text.removesuffix("\n"), file=self._stream, flush=True)
 
 

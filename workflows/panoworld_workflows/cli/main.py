@@ -2,7 +2,10 @@
 
 import typer
 
+from panoworld_workflows.cli.datasets import curate, export
+from panoworld_workflows.cli.models import generate, serve
 from panoworld_workflows.cli.poses import poses
+from panoworld_workflows.cli.recipes import demo, plan, run
 from panoworld_workflows.cli.simulate import simulate
 
 app = typer.Typer(
@@ -12,6 +15,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(curate)
+app.command()(export)
+app.command()(demo)
+app.command()(run)
+app.command()(plan)
+app.command()(generate)
+app.command()(serve)
 app.command()(simulate)
 app.command()(poses)
 

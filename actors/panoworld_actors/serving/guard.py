@@ -1,0 +1,57 @@
+"""Who may call the API, and how much they may send. This runs before any of a body is parsed."""
+
+import hmac
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_OPEN_PATHS = ("/healthz",)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None, host: str, max_bytes: int) -> None:
+        self._app, self._token, self._max_bytes = app, token, max_bytes
+        self._own_names = ("localhost", host)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and (refusal := self._refusal(scope["path"], Headers(scope=scope))):
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, send)
+            return
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self._max_bytes:
+                raise self._too_large()
+            return message
+
+        await self._app(scope, counted, send)
+
+    def _refusal(self, path: str, headers: Headers) -> HTTPException | None:
+        if path in _OPEN_PATHS:
+            return None
+        if self._token:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token.encode()):
+                return HTTPException(401, "Send the token as `Authorization: Bearer`.", {"WWW-Authenticate": "Bearer"})
+        elif not self._is_local(headers):
+            return HTTPException(403, "Without a token, this server answers only its own address and pages.")
+        return self._too_large() if int(headers.get("content-length", 0)) > self._max_bytes else None
+
+    def _is_local(self, headers: Headers) -> bool:
+        """Another site's page shows in `Origin`, or in `Host` if it has pointed its own name at this machine."""
+        own_origin = f"http://{headers.get('host', '')}"
+        try:
+            return urlsplit(own_origin).hostname in self._own_names and headers.get("origin", own_origin) == own_origin
+        except ValueError:
+            return False
+
+    def _too_large(self) -> HTTPException:
+        return HTTPException(
+            413, f"The request is over the limit of {self._max_bytes >> 20} MiB. Send a smaller image."
+        )

@@ -1,0 +1,42 @@
+"""Where the endpoint listens, how it scales, and its limits."""
+
+import ipaddress
+import os
+import socket
+from typing import Self
+
+from pydantic import Field, IPvAnyAddress, PositiveInt, model_validator
+
+from panoworld.errors import InputError
+from panoworld.generation.settings import MAX_FRAMES, Placement
+
+TOKEN_VARIABLE = "PANOWORLD_API_TOKEN"
+
+
+class ServingSettings(Placement):
+    host: IPvAnyAddress = ipaddress.IPv4Address("127.0.0.1")
+    min_replicas: int = Field(1, ge=0)
+    max_replicas: PositiveInt = 2
+    idle_seconds: float = Field(300, ge=0, description="How long a spare replica is kept.")
+    cpus_per_replica: float = Field(1, gt=0)
+    max_upload_mib: PositiveInt = 32
+    max_frames: int = Field(2001, ge=1, le=MAX_FRAMES)
+    max_jobs: PositiveInt = Field(256, description="Queued and running together.")
+
+    @model_validator(mode="after")
+    def _range_is_in_order(self) -> Self:
+        if self.min_replicas > self.max_replicas:
+            raise ValueError(f"min_replicas ({self.min_replicas}) is above max_replicas ({self.max_replicas})")
+        return self
+
+    def check_address(self, port: int) -> None:
+        if not self.host.is_loopback and not os.environ.get(TOKEN_VARIABLE):
+            raise InputError(f"host {self.host}", "can be reached from other machines", f"Set {TOKEN_VARIABLE} first")
+        if os.environ.get("RAY_ADDRESS"):
+            return  # the port is on the cluster's nodes
+        family = socket.AF_INET6 if self.host.version == 6 else socket.AF_INET
+        try:
+            socket.create_server((str(self.host), port), family=family).close()
+        except OSError as error:
+            cause = f"cannot be opened on {self.host} ({os.strerror(error.errno or 0)})"
+            raise InputError(f"port {port}", cause, "Choose another with --port") from None

@@ -1,0 +1,78 @@
+"""A worker's samples, read ahead by Ray Data in an order that does not depend on the number of workers."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import ray.data
+
+from panoworld import storage
+from panoworld.errors import InputError
+from panoworld.training.order import Sample, SampleOrder
+from panoworld.training.settings import StageName, TrainingSettings
+from panoworld_actors.runtime import quiet_ray_data
+
+_NEEDS = {
+    "action": ("posed", "has no clips with poses", "Add footage with pose logs, or simulated clips"),
+    "memory": ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses"),
+}
+_BLOCK_BYTES = 32 << 20
+_BLOCKS_AHEAD = 8
+_BLOCKS_IN_A_DATASET = 512
+_READERS = 8
+
+
+@dataclass(frozen=True)
+class Feed:
+    windows: pa.Table
+    """The encode job's rows that a stage can use, with each dataset's together."""
+    order: SampleOrder
+
+    @classmethod
+    def open(cls, index: str, settings: TrainingSettings) -> "Feed":
+        windows = _usable(pq.read_table(pa.BufferReader(storage.read_bytes(index))), settings.stage)
+        groups = windows.group_by("dataset", use_threads=False).aggregate([("weight", "max"), ("weight", "count")])
+        sizes, weights = (tuple(groups[name].to_pylist()) for name in ("weight_count", "weight_max"))
+        return cls(windows, SampleOrder(sizes, weights, settings.seed, settings.caption_dropout))
+
+    def samples(self, numbers: range) -> Iterator[Sample]:
+        """The run's samples with these numbers, in order."""
+        quiet_ray_data()
+        per_block = max(1, _BLOCK_BYTES // storage.list_objects(self.windows["latents"][0].as_py())[0].size)
+        starts = range(0, len(numbers), per_block)
+
+        def read_block(batch: dict[str, Any]) -> pa.Table:
+            start = int(batch["item"][0])
+            with ThreadPoolExecutor(_READERS) as readers:
+                return pa.Table.from_pylist(list(readers.map(self._read, numbers[start : start + per_block])))
+
+        for first in range(0, len(starts), _BLOCKS_IN_A_DATASET):
+            part = list(starts[first : first + _BLOCKS_IN_A_DATASET])
+            blocks = ray.data.from_items(part, override_num_blocks=len(part))
+            options = blocks.context.execution_options
+            options.preserve_order = True
+            options.resource_limits = options.resource_limits.copy(object_store_memory=_BLOCKS_AHEAD * _BLOCK_BYTES)
+            # Reading waits on storage and not on a core, and must never queue behind the workers that it feeds.
+            rows = blocks.map_batches(read_block, batch_size=1, num_cpus=0, compute=ray.data.TaskPoolStrategy(size=2))
+            for table in rows.iter_batches(batch_size=None, batch_format="pyarrow"):
+                yield from (Sample(**row) for row in table.to_pylist())
+
+    def _read(self, number: int) -> dict[str, Any]:
+        draw = self.order.draw(number)
+        columns = {"window": "latents", "text": "no_text" if draw.drop_caption else "text"}
+        data = {name: storage.read_bytes(self.windows[column][draw.window].as_py()) for name, column in columns.items()}
+        return {**data, "seed": draw.seed}
+
+
+def _usable(windows: pa.Table, stage: StageName) -> pa.Table:
+    if stage not in _NEEDS:
+        return windows
+    column, cause, fix = _NEEDS[stage]
+    usable = windows.filter(pc.field(column))
+    if not len(usable):
+        raise InputError(f"the data of the {stage} stage", cause, fix)
+    return usable

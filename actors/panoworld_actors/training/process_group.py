@@ -1,0 +1,36 @@
+"""The workers' process group. Ray's own rendezvous listens on every interface; ours only on the node's address."""
+
+import datetime
+import socket
+from typing import Any
+
+import ray.train
+import torch
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchConfig
+from ray.train.torch.config import _TorchBackend
+from torch import distributed
+
+_TIMEOUT = datetime.timedelta(minutes=30)
+
+
+class _Backend(_TorchBackend):  # type: ignore[misc]
+    def on_start(self, *_: Any) -> None:
+        """The workers call `join_process_group` instead."""
+
+
+class WorkersConnectThemselves(TorchConfig):  # type: ignore[misc]
+    @property
+    def backend_cls(self) -> type:
+        return _Backend
+
+
+def join_process_group(device: torch.device) -> None:
+    context = ray.train.get_context()
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
+    host, port = broadcast_from_rank_zero(listener and listener.getsockname())
+    descriptor = listener.detach() if listener else None
+    store = distributed.TCPStore(host, port, workers, rank == 0, _TIMEOUT, master_listen_fd=descriptor)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_TIMEOUT)

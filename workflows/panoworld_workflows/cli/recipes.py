@@ -1,0 +1,106 @@
+"""`panoworld run`, `plan` and `demo`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from panoworld_workflows.cli.common import DEFAULT_WORKSPACE, AsJson, Assignments, Port, Workspace, command
+
+if TYPE_CHECKING:
+    from panoworld_actors.cluster import ClusterProfile
+    from panoworld_workflows.plan import PlannedStep
+
+RecipeName = Annotated[str, typer.Argument(help="A built-in recipe, such as smoke or tiny, or a YAML file.")]
+Cluster = Annotated[str | None, typer.Option(help="A cluster profile in YAML. `--set cluster.KEY=VALUE` changes it.")]
+
+
+def run(
+    recipe: RecipeName,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    cluster: Cluster = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a recipe. Finished steps are skipped, and an interrupted one resumes."""
+    with command(as_json) as output:
+        from panoworld_workflows.runner import run_steps
+
+        results = run_steps(*_plan(recipe, workspace, cluster, assignments))
+        latest = _latest(results)
+        output.show({**latest, "steps": results}, text=latest)
+
+
+def plan(
+    recipe: RecipeName,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    cluster: Cluster = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a recipe, and say which steps would run and why."""
+    with command(as_json) as output:
+        rows = []
+        for step in _plan(recipe, workspace, cluster, assignments)[0]:
+            action, reason = ("skip", "already finished") if step.result() else ("run", step.reason())
+            described = {"name": step.name, "kind": step.step.kind, "identity": step.identity}
+            rows.append({**described, "action": action, "reason": reason})
+        width = max((len(row["name"]) for row in rows), default=0)
+        output.show(
+            {"steps": rows}, "\n".join(f"{row['action']:4}  {row['name']:{width}}  {row['reason']}" for row in rows)
+        )
+
+
+def demo(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="The workspace: a folder or s3:// URI.")],
+    footage: Annotated[str | None, typer.Option(help="Also train on the videos and logs at this location.")] = None,
+    serve: Annotated[bool, typer.Option(help="Serve the model until Ctrl-C.")] = True,
+    port: Port = 8000,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a tiny model on simulated scenes, score it, and serve it."""
+    with command(as_json) as output:
+        import json
+
+        from panoworld_actors.serving.settings import ServingSettings
+        from panoworld_workflows.runner import run_steps
+
+        serving = ServingSettings()
+        if serve:
+            serving.check_address(port)  # now, and not after the training
+        source = [f"steps.footage.source={json.dumps(footage, ensure_ascii=False)}"] if footage else []
+        recipe = "tiny-footage" if footage else "tiny"
+        results = run_steps(*_plan(recipe, folder, None, [*source, *(assignments or [])]))
+        datasets = {"dataset": "footage" if footage else "scenes", "test_dataset": "test_scenes"}
+        summary = _latest(results) | {key: results[name]["dataset"] for key, name in datasets.items()}
+        if not serve:
+            output.show(summary)
+            return
+
+        from panoworld_actors.serving.application import serve_until_stopped
+
+        def announce(url: str) -> None:
+            output.show({**summary, "endpoint": url})
+            print(f"Try: curl -F image=@PANORAMA.jpg -F trajectory=arc {url}/v1/videos", file=sys.stderr)
+
+        serve_until_stopped(summary["model"], folder, port, serving, announce)
+
+
+def _plan(
+    recipe: str, workspace: str, cluster: str | None, assignments: list[str] | None
+) -> tuple[list["PlannedStep"], "ClusterProfile"]:
+    from panoworld.yaml_files import merge, parse_assignments, read_mapping
+    from panoworld_actors.cluster import ClusterProfile
+    from panoworld_workflows.plan import plan as plan_steps
+    from panoworld_workflows.recipe import load_recipe
+
+    changes = merge({"cluster": read_mapping(cluster) if cluster else {}}, parse_assignments(assignments or []))
+    profile = ClusterProfile.parse(changes.pop("cluster"), cluster or "cluster profile")
+    return plan_steps(load_recipe(recipe, changes), workspace, profile), profile
+
+
+def _latest(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """What the recipe ends with."""
+    keys = ("model", "registered", "video", "report", "metrics")
+    return {key: result[key] for key in keys for result in results.values() if key in result}

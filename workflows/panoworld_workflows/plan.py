@@ -1,0 +1,87 @@
+"""What a recipe would run, and why.
+
+WORKSPACE/steps/KIND-IDENTITY/result.json    written last: this finishes the step
+WORKSPACE/recipes/RECIPE/STEP.json           what the step was when it last began, to explain a change
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from panoworld import storage
+from panoworld.generation.settings import REGISTRY_SCHEME
+from panoworld.settings import digest
+from panoworld_actors.cluster import ClusterProfile
+from panoworld_workflows.recipe import Recipe
+from panoworld_workflows.steps.step import Result, Step
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    name: str
+    step: Step
+    recipe: str
+    workspace: str
+    definition: Mapping[str, Any]
+    """Everything that decides the result."""
+
+    @property
+    def identity(self) -> str:
+        return digest(self.definition)
+
+    @property
+    def folder(self) -> str:
+        return storage.join(self.workspace, "steps", f"{self.step.kind}-{self.identity}")
+
+    @property
+    def _result_file(self) -> str:
+        return storage.join(self.folder, "result.json")
+
+    @property
+    def _last_definition(self) -> str:
+        return storage.join(self.workspace, "recipes", self.recipe, f"{self.name}.json")
+
+    def result(self) -> Result | None:
+        """None unless the step has finished and what it made is still there."""
+        if not storage.exists(self._result_file):
+            return None
+        result: Result = storage.read_json(self._result_file)
+        made = result[self.step.MAKES]
+        return result if made.startswith(REGISTRY_SCHEME) or storage.exists(made) else None
+
+    def begin(self) -> None:
+        storage.write_json(self._last_definition, self.definition)
+
+    def finish(self, result: Result) -> None:
+        storage.write_json(self._result_file, result)
+
+    def reason(self) -> str:
+        """Why an unfinished step has to run."""
+        if storage.exists(self._result_file):
+            return "its output is gone"
+        if not storage.exists(self._last_definition):
+            return "it has never run"
+        before, now = storage.read_json(self._last_definition), self.definition
+        old, new = before["settings"], now["settings"]
+        causes = [f"{key} changed from {old.get(key)} to {new[key]}" for key in new if old.get(key) != new[key]]
+        for field, names in self.step.upstream().items():
+            if before["upstream"].get(field) != now["upstream"][field]:
+                causes.append(f"{field} ({', '.join(names)}) changed")
+        causes += ["its source changed"] if before["outside"] != now["outside"] else []
+        causes += ["this release computes it differently"] if before["version"] != now["version"] else []
+        return "; ".join(causes) or "it was interrupted, and will resume"
+
+
+def plan(recipe: Recipe, workspace: str, profile: ClusterProfile) -> list[PlannedStep]:
+    workspace = storage.absolute(workspace)
+    planned: dict[str, PlannedStep] = {}
+    for name, step in recipe.steps.items():
+        step.check(name, recipe.steps, profile)
+        definition = {
+            "version": step.VERSION,
+            "settings": step.own_settings(),
+            "upstream": {key: [planned[other].identity for other in names] for key, names in step.upstream().items()},
+            "outside": digest(step.outside_state(workspace)),
+        }
+        planned[name] = PlannedStep(name, step, recipe.name, workspace, definition)
+    return list(planned.values())

@@ -1,0 +1,30 @@
+# The demo: a model of about a million parameters that learns to be steered in minutes on two cores.
+name: tiny
+clip: {height: 64, frames: 17, step: 0.15}
+steps:
+  # Longer than a window, so that the memory stage has frames to take anchors from.
+  scenes: {kind: simulate, clips: 512, frames: 33}
+  test_scenes: {kind: simulate, clips: 48, split: test}
+  base:
+    kind: base
+    datasets: [scenes]
+    small: {layers: 4, heads: 2, head_size: 64, ffn_size: 384, latent_channels: 64}
+    architecture: {wrap: harmonic, highest_harmonic: 7, branch_heads: 1, lora_rank: 8, text_tokens: 16}
+    sampling: {steps: 2, guidance: 1}
+  encode: {kind: encode, model: base, datasets: {scenes: 7}}
+  pretrain: &training
+    kind: train
+    stage: pretrain
+    model: base
+    windows: encode
+    updates: 600
+    learning_rate: 0.002
+    warmup_updates: 20
+    decay_share: 0.4
+    betas: [0.9, 0.99]
+    caption_dropout: 0.5
+  panorama: {<<: *training, stage: panorama, model: pretrain, updates: 60, learning_rate: 0.0005, seed: 1}
+  action: {<<: *training, stage: action, model: panorama, updates: 900, learning_rate: 0.004, seed: 2}
+  memory: {<<: *training, stage: memory, model: action, updates: 120, pair_updates: 40, seed: 3}
+  evaluate: {kind: evaluate, model: memory, dataset: test_scenes, captions: false}
+  register: {kind: register, model: memory, name: panoworld-tiny}

@@ -1,0 +1,18 @@
+"""The kinds of step, by the names that recipes use. They import their work lazily, so that `plan` is quick."""
+
+from panoworld_workflows.steps.data import Curate, Dataset, RawFlights, Simulate
+from panoworld_workflows.steps.release import Evaluate, Register
+from panoworld_workflows.steps.step import Step
+from panoworld_workflows.steps.training import Base, Encode, Train
+
+KINDS: dict[str, type[Step]] = {
+    "simulate": Simulate,
+    "raw_flights": RawFlights,
+    "curate": Curate,
+    "dataset": Dataset,
+    "base": Base,
+    "encode": Encode,
+    "train": Train,
+    "evaluate": Evaluate,
+    "register": Register,
+}

@@ -1,0 +1,94 @@
+"""Steps that make or name a dataset."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from panoworld import storage
+from panoworld.curation.settings import CurationSettings
+from panoworld.errors import InputError
+from panoworld.simulation.raw_settings import RawFlightSettings
+from panoworld.simulation.settings import SIMULATOR_VERSION, SimulationSettings
+from panoworld_workflows.steps.step import Context, Result, Step
+
+
+class _Publishing(Step):
+    MAKES = "dataset"
+
+    publish_to: str | None = Field(None, description="The dataset's location. By default it is in the workspace.")
+
+    def dataset(self, context: Context) -> str:
+        # The same place for every identity, so that a new version reuses the clips of the last.
+        return self.publish_to or storage.join(context.workspace, "datasets", context.recipe, context.name)
+
+
+class Simulate(_Publishing, SimulationSettings):
+    VERSION = SIMULATOR_VERSION
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.simulate import simulate
+
+        version = simulate(self.dataset(context), self.part(SimulationSettings))
+        return {"dataset": version.location, "clips": version.manifest["clips"]}
+
+
+class RawFlights(Step, RawFlightSettings):
+    MAKES = "footage"
+    VERSION = SIMULATOR_VERSION
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.simulate import simulate_raw
+
+        footage = storage.join(context.folder, "footage")
+        simulate_raw(footage, self.part(RawFlightSettings))
+        return {"footage": footage}
+
+
+class Curate(_Publishing, CurationSettings):
+    READS: ClassVar[Mapping[str, str]] = {"footage": "footage"}
+
+    source: str | None = Field(None, description="A folder or s3:// URI of videos and logs.")
+    footage: str | None = Field(None, description="In place of `source`: a raw_flights step.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.source) == bool(self.footage):
+            raise ValueError("give `source`, the location of the footage, or else `footage`, a raw_flights step")
+        return self
+
+    def own_settings(self) -> dict[str, Any]:
+        # A key that is given overrides flight.yaml, even if its value is the default.
+        return super().own_settings() | {
+            "given": self.part(CurationSettings).model_dump(mode="json", exclude_unset=True)
+        }
+
+    def outside_state(self, workspace: str) -> Any:
+        if self.source is None:
+            return None
+        if objects := storage.list_objects(storage.absolute(self.source)):
+            return objects
+        raise InputError(self.source, "holds no files", "Name a folder of videos and pose logs")
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.curation import curate
+
+        source = context.results[self.footage]["footage"] if self.footage else self.source
+        assert source is not None
+        curated = curate(source, self.dataset(context), self.part(CurationSettings))
+        return {**curated.summary(), "dataset": curated.version.location}
+
+
+class Dataset(Step):
+    MAKES = "dataset"
+
+    location: str = Field(description="A published dataset: its latest version, unless one is named.")
+
+    def outside_state(self, workspace: str) -> Any:
+        from panoworld_actors.datasets import open_dataset
+
+        version = open_dataset(self.location)
+        return version.location, version.manifest
+
+    def run(self, context: Context) -> Result:
+        return {"dataset": self.outside_state(context.workspace)[0]}

@@ -1,0 +1,64 @@
+"""What every step of a recipe is: settings, the steps that it reads, and something to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
+
+from pydantic import Field
+
+from panoworld.settings import Settings
+from panoworld_actors.cluster import ClusterProfile
+
+if TYPE_CHECKING:
+    from panoworld_actors.tracking import Run
+
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
+Result = dict[str, Any]
+Part = TypeVar("Part", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Context:
+    workspace: str
+    recipe: str
+    name: str
+    folder: str
+    """This step's own, named by its identity."""
+    profile: ClusterProfile
+    results: Mapping[str, Result]
+    """Of the steps before it, by name."""
+    run: "Run"
+
+
+class Step(Settings):
+    kind: str
+
+    MAKES: ClassVar[str]
+    """The key of its result that other steps read."""
+    READS: ClassVar[Mapping[str, str]] = {}
+    """The fields that name other steps, and what those steps must make."""
+    VERSION: ClassVar[int] = 1
+    """Raised when the same settings would give another result."""
+
+    def run(self, context: Context) -> Result:
+        raise NotImplementedError
+
+    def outside_state(self, workspace: str) -> Any:
+        """Whatever outside the recipe decides the result, such as a listing of sources."""
+        return None
+
+    def check(self, name: str, steps: Mapping[str, "Step"], profile: ClusterProfile) -> None:
+        """Refuse what is sure to fail, before anything runs."""
+
+    def upstream(self) -> dict[str, list[str]]:
+        """The steps that each field names."""
+        values = {field: getattr(self, field) or [] for field in self.READS}
+        return {field: [value] if isinstance(value, str) else list(value) for field, value in values.items()}
+
+    def own_settings(self) -> dict[str, Any]:
+        """Without the names of other steps, which are no part of its identity."""
+        return self.model_dump(mode="json", exclude=set(self.READS))
+
+    def part(self, kind: type[Part]) -> Part:
+        """The settings that this step inherits from `kind`."""
+        return kind.model_validate(self.model_dump(include=set(kind.model_fields), exclude_unset=True))

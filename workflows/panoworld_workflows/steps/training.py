@@ -1,0 +1,116 @@
+"""Steps that start a model, encode its data and train it."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from panoworld import storage
+from panoworld.errors import InputError
+from panoworld.generation.settings import ModelSettings, check_height
+from panoworld.models.base import is_hub_name
+from panoworld.models.settings import SmallBase
+from panoworld.training.settings import TrainingSettings, WindowSettings
+from panoworld_actors.cluster import ClusterProfile
+from panoworld_workflows.steps.step import Context, Result, Step
+
+
+class Base(Step, ModelSettings):
+    MAKES = "model"
+    READS: ClassVar[Mapping[str, str]] = {"datasets": "dataset"}
+
+    pretrained: str | None = Field(None, description="A Wan checkpoint: a hub name, a folder or an s3:// URI.")
+    small: SmallBase | None = Field(None, description="In place of `pretrained`: the size of a new base.")
+    datasets: list[str] = Field([], description="What a new base's codec is fitted to.")
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if bool(self.pretrained) == bool(self.small) or bool(self.small) != bool(self.datasets):
+            raise ValueError("give `pretrained`, or else `small` with `datasets`")
+        return self
+
+    def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
+        if self.small:
+            check_height(self.clip.height, SmallBase.TOKEN_SIDE, "clip.height")
+
+    def outside_state(self, workspace: str) -> Any:
+        if self.pretrained is None or is_hub_name(self.pretrained):
+            return None
+        if objects := storage.list_objects(storage.absolute(self.pretrained)):
+            return objects
+        raise InputError(self.pretrained, "holds no files", "Name a Wan checkpoint in diffusers' layout")
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.bases import start_from_pretrained, start_from_scratch
+
+        model, settings = storage.join(context.folder, "model"), self.part(ModelSettings)
+        if self.small:
+            start_from_scratch(
+                model, settings, self.small, [context.results[name]["dataset"] for name in self.datasets]
+            )
+        elif self.pretrained:
+            base = self.pretrained if is_hub_name(self.pretrained) else storage.absolute(self.pretrained)
+            start_from_pretrained(model, settings, base)
+        return {"model": model}
+
+
+class Encode(Step, WindowSettings):
+    MAKES = "windows"
+    READS: ClassVar[Mapping[str, str]] = {"model": "model", "datasets": "dataset"}
+
+    model: str
+    datasets: dict[str, PositiveInt] = Field(min_length=1, description="Each with its weight in the mix.")
+
+    def own_settings(self) -> dict[str, Any]:
+        return super().own_settings() | {"weights": list(self.datasets.values())}
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.encode import encode
+
+        datasets = {context.results[name]["dataset"]: weight for name, weight in self.datasets.items()}
+        cache, index = storage.join(context.workspace, "cache"), storage.join(context.folder, "windows.parquet")
+        model = context.results[self.model]["model"]
+        counts = encode(model, datasets, cache, index, self.part(WindowSettings), context.profile)
+        return {"windows": index, "datasets": list(datasets), "counts": counts}
+
+
+class Train(Step, TrainingSettings):
+    MAKES = "model"
+    READS: ClassVar[Mapping[str, str]] = {"model": "model", "windows": "windows"}
+
+    model: str
+    windows: str
+
+    def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
+        profile.split_batch(self.batch_size, f"step {name}")
+        *earlier, base = lineage(self.model, steps)
+        if base is not lineage(steps[self.windows].upstream()["model"][0], steps)[-1]:
+            raise InputError(f"step {name}", "reads windows encoded for another base", "Encode them with its own")
+        only_pretrained = all(isinstance(step, Train) and step.stage == "pretrain" for step in earlier)
+        if self.stage == "pretrain" and not (isinstance(base, Base) and base.small and only_pretrained):
+            raise InputError(f"step {name}", "pretrains a model that is not a new `small` base", "Pretrain first")
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.registry import BUNDLE_ARTIFACT
+        from panoworld_actors.training.feed import Feed
+        from panoworld_actors.training.job import TrainingJob
+        from panoworld_actors.training.run import run_training
+        from panoworld_actors.training.sample import write_sample
+
+        model, encoded = context.results[self.model], context.results[self.windows]
+        settings = self.part(TrainingSettings)
+        settings = settings.for_windows(len(Feed.open(encoded["windows"], settings).windows))
+        job = TrainingJob(model["model"], encoded["windows"], context.folder, settings, context.profile)
+        run_training(job, context.run.log_metrics)
+        sample = storage.join(context.folder, "sample.mp4")
+        write_sample(job.trained_model, encoded["datasets"][0], sample, context.profile)
+        context.run.log_files(job.trained_model, BUNDLE_ARTIFACT)
+        context.run.log_files(sample)
+        datasets = sorted({*model.get("datasets", []), *encoded["datasets"]})
+        return {"model": job.trained_model, "sample": sample, "datasets": datasets}
+
+
+def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
+    """The step that makes a model, and those that made it before, back to its base."""
+    step = steps[name]
+    return [step, *lineage(step.model, steps)] if isinstance(step, Train) else [step]
