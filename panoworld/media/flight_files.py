@@ -1,10 +1,12 @@
 """The flight.yaml files that declare conventions for everything under their folder."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 from panoworld import storage
 from panoworld.errors import InputError
+from panoworld.media.pose_logs.settings import LogSettings
 from panoworld.yaml_files import merge, parse_mapping
 
 NAMES = ("flight.yaml", "flight.yml")
@@ -22,13 +24,18 @@ class FlightFiles:
 
     @classmethod
     def beside(cls, location: str) -> "FlightFiles":
-        """The flight file in the folder of one file, found without listing the folders below it."""
+        """The flight files of one file's folder and of the folders above it, found without listing any below."""
         from pyarrow import fs
 
         folder = storage.parent(storage.absolute(location)) or "/"
         filesystem, path = storage.resolve(folder)
         found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return cls(storage.join(folder, info.base_name) for info in found if info.is_file)
+        locations = [storage.join(folder, info.base_name) for info in found if info.is_file]
+        while (folder := storage.parent(folder)) not in ("", storage.parent(storage.S3)):
+            # A user may have the right to read one folder and none above it.
+            with contextlib.suppress(OSError):
+                locations += filter(storage.exists, (storage.join(folder, name) for name in NAMES))
+        return cls(locations)
 
     def applying_to(self, location: str) -> list[str]:
         """The flight files of the folders that hold an absolute location, outer folders first."""
@@ -47,3 +54,10 @@ class FlightFiles:
                 self._values[file] = parse_mapping(storage.read_bytes(file), file)
             values = merge(values, self._values[file])
         return values
+
+
+def declared_log_settings(log: str) -> LogSettings:
+    """What the flight files of a log's folder, and of the folders above it, say about it."""
+    files, location = FlightFiles.beside(log), storage.absolute(log)
+    section = files.values_for(location).get("log") or {}
+    return LogSettings.parse(section, f"`log` in {', '.join(files.applying_to(location))}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 
@@ -51,12 +52,12 @@ def as_rgb(image: Image.Image, name: str, shorter_side: int) -> Pixels:
     _check_pixels(image, name)
     with _decoding(name):
         image.load()
-        orientation, profile = image.getexif(), image.info.get("icc_profile")
+        orientation, profile = _orientation_only(image), image.info.get("icc_profile")
         image = _opaque(_eight_bit(image, name), name)
         # `reduce` pads a size that its factor does not divide, which would open the seam.
         factor = max(min(image.size) // shorter_side, 1)
         image = image.resize((round(image.width / factor), round(image.height / factor)), Image.Resampling.BOX)
-        image.info["exif"] = _orientation_only(orientation)
+        image.info["exif"] = orientation
         ImageOps.exif_transpose(image, in_place=True)
         if profile and image.mode != "L":
             # Viewers too ignore a profile that is broken or made for another kind of picture.
@@ -84,11 +85,12 @@ def _check_pixels(image: Image.Image, name: str) -> None:
         raise InputError(name, cause, "Save it at 16384×8192 or smaller", count, MOST_PIXELS)
 
 
-def _orientation_only(exif: Image.Exif) -> bytes:
+def _orientation_only(image: Image.Image) -> bytes:
     """`exif_transpose` writes all tags again, and fails on the malformed ones that some cameras leave."""
     kept = Image.Exif()
-    orientation = exif.get(ExifTags.Base.Orientation)
-    kept[ExifTags.Base.Orientation] = orientation if orientation in range(1, 9) else 1
+    with contextlib.suppress(SyntaxError, struct.error):
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        kept[ExifTags.Base.Orientation] = int(orientation) if orientation in range(1, 9) else 1
     return kept.tobytes()
 
 

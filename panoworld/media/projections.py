@@ -54,7 +54,7 @@ class Cube:
 
 @dataclass(frozen=True)
 class DualFisheye:
-    """Two equidistant lenses, back to back. Each circle fills its half, and the left one looks forward."""
+    """Two equidistant lenses, back to back. Each circle fills its half, and the right one looks forward."""
 
     degrees: float
 
@@ -73,7 +73,7 @@ class DualFisheye:
         forward, left, up = np.moveaxis(rays, -1, 0)
         behind, off_axis = forward < 0, np.hypot(left, up)
         radius = np.arctan2(off_axis, np.abs(forward)) / np.radians(self.degrees / 2) / np.maximum(off_axis, 1e-9)
-        across = np.where(behind, 3 + left * radius, 1 - left * radius)
+        across = np.where(behind, 1 + left * radius, 3 - left * radius)
         return across * width / 4 - 0.5, (1 - up * radius) * height / 2 - 0.5
 
 

@@ -1,10 +1,11 @@
 """Which column of a table holds what: from the user's map, the header or the format."""
 
 import difflib
+import re
 from dataclasses import dataclass
 
 from panoworld.errors import InputError
-from panoworld.media.pose_logs.cells import name_and_unit
+from panoworld.media.pose_logs.cells import is_value, name_and_unit
 from panoworld.media.pose_logs.settings import Format, LogSettings
 from panoworld.media.pose_logs.tables import Table
 
@@ -28,6 +29,7 @@ _ALIASES = {
     **dict.fromkeys(("up", "down", "pitch", "roll", *NUMBERED_QUATERNION), ""),
 }
 _ROLES = {name: role for role, aliases in _ALIASES.items() for name in (role, *aliases.split())}
+_ROW_NUMBERS = ("", "id", "idx", "index", "n", "no", "point", "waypoint")
 _SIGNATURES: dict[Format, set[str]] = {
     "dji_csv": {"osdlatitude", "osdlongitude"},
     "euroc": {"prsrx", "prsry", "prsrz"},
@@ -106,7 +108,7 @@ def find_columns(table: Table, kind: Format, settings: LogSettings) -> Columns:
         attitude = []  # A lone heading beside GPS is usually the course over the ground.
     clock = choose(("time",), ("frame",))
     _check_complete(table, position, attitude)
-    if not clock and not mapped and table.width > len(position) + len(attitude):
+    if not clock and not mapped and _has_other_values(table, [found[role][0] for role in position + attitude]):
         raise _unmapped(table, "has no column known as a time or a frame number", "{time: 1}")
     for role in (*clock, *position, *attitude):
         if len(found[role]) > 1:
@@ -117,6 +119,8 @@ def find_columns(table: Table, kind: Format, settings: LogSettings) -> Columns:
 
 def _named_columns(table: Table, kind: Format, settings: LogSettings) -> list[tuple[str, Column]]:
     named = [(_ROLES[_short(column.name)], column) for column in header_columns(table) if _short(column.name) in _ROLES]
+    if table.width == 3 and not table.header and kind == "csv":
+        return [(role, Column(index)) for index, role in enumerate(CARTESIAN)] if not settings.columns else []
     if len(named) >= 2 or kind not in _WITHOUT_HEADER:
         return named
     roles = _WITHOUT_HEADER[kind]
@@ -128,6 +132,13 @@ def _named_columns(table: Table, kind: Format, settings: LogSettings) -> list[tu
     return [(role, Column(index)) for index, role in enumerate(roles)]
 
 
+def _has_other_values(table: Table, used: list[Column]) -> bool:
+    """Whether a column that is left over could be a clock. Row numbers and words cannot."""
+    counters = [column for column in header_columns(table) if column.name in _ROW_NUMBERS]
+    harmless = {column.index for column in used + counters}
+    return any(is_value(cell) for index, cell in enumerate(table.first_row) if index not in harmless)
+
+
 def _short(name: str) -> str:
     """ROS writes `field.pose.position.x`."""
     return name.removeprefix("field").removeprefix("pose").removeprefix("pose") or name
@@ -135,6 +146,8 @@ def _short(name: str) -> str:
 
 def _mapped_column(table: Table, role: str, wanted: str | int) -> Column:
     columns, headings = header_columns(table), table.header or []
+    if isinstance(wanted, str) and re.fullmatch("[1-9][0-9]{0,4}", wanted) and wanted not in headings:
+        wanted = int(wanted)
     if isinstance(wanted, int) and wanted <= table.width:
         return columns[wanted - 1] if wanted <= len(columns) else Column(wanted - 1)
     matches = [column for column in columns if headings[column.index] == wanted]
@@ -149,7 +162,7 @@ def _mapped_column(table: Table, role: str, wanted: str | int) -> Column:
 
 def _check_complete(table: Table, position: list[str], attitude: list[str]) -> None:
     if not position and not table.header:
-        cause = f"line {table.first_line} has {table.width} values and no header (TUM has 8, KITTI has 12)"
+        cause = f"line {table.first_line} has {table.width} values and no header (x y z has 3, TUM has 8, KITTI has 12)"
         raise _unmapped(table, cause, "{time: 1, x: 2, y: 3, z: 4}")
     if len(position) != 3 and position != ["latitude", "longitude"]:
         raise _unmapped(table, "has no columns known as x, y and z, or as latitude and longitude", "{x: 2, y: 3, z: 4}")
@@ -161,5 +174,5 @@ def _check_complete(table: Table, position: list[str], attitude: list[str]) -> N
 
 def _unmapped(table: Table, cause: str, example: str) -> InputError:
     header = f" (its header is {', '.join(table.header)[:160]})" if table.header else ""
-    fix = f"Say what the columns hold with the log setting `columns`, by name or number, as in {example}"
+    fix = f"Name the columns in a header such as `t,x,y,z`, or with the log setting `columns`, as in {example}"
     return InputError(table.name, cause + header, fix)

@@ -11,9 +11,9 @@ from panoworld.media.pose_logs.settings import LogSettings
 from panoworld.media.pose_logs.table_logs import read_table
 from panoworld.media.pose_logs.tables import Table
 
-# Some converters write the date and the time of day apart, and name the flag differently.
+# The app stamps rows as the radio delivers them, late and in bunches, so the aircraft's own clock comes first.
 _HEADINGS = {
-    "time": ("customupdatetime", "osdflytime"),
+    "time": ("osdflytime", "customupdatetime"),
     "latitude": ("osdlatitude",),
     "longitude": ("osdlongitude",),
     "altitude": ("osdheight",),
@@ -29,6 +29,8 @@ def read_flight_record(table: Table, settings: LogSettings) -> Samples:
         headings.update({angle: ({"aircraft": "osd", "gimbal": "gimbal"}[carrier] + angle,) for angle in EULER})
     by_name = {column.name: column for column in header_columns(table) if column.unit != "local"}
     by_name.update({column.name: column for column in header_columns(table) if column.unit == "s"})
+    if "osdflytime" in by_name and "customupdatetime" in by_name and not _keeps_time(table, by_name["osdflytime"]):
+        del by_name["osdflytime"]
     mapped, columns = mapped_columns(table, settings), {}
     for role, names in headings.items():
         column = mapped.get(role) or next((by_name[name] for name in names if name in by_name), None)
@@ -57,6 +59,14 @@ def read_flight_record(table: Table, settings: LogSettings) -> Samples:
         rotations=None if samples.rotations is None else samples.rotations[rows],
         notes=[*notes, f"recording {settings.recording} of {len(videos)}"],
     )
+
+
+def _keeps_time(table: Table, flight_time: Column) -> bool:
+    """It stands still on the ground, and starts again with the motors."""
+    if flight_time.unit != "s":
+        return False
+    steps = np.diff(table.read([flight_time.index])[0][:, 0])
+    return bool((steps >= 0).all() and (steps == 0).sum() <= 0.1 * len(steps))
 
 
 def _videos(table: Table, samples: Samples, flag: Column | None) -> list[range]:

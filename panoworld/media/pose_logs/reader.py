@@ -28,7 +28,6 @@ _SHORTEN = "Split it, or keep fewer rows or columns"
 
 
 def read_pose_log(location: str, settings: LogSettings = _UNSET) -> PoseLog:
-
     return parse_pose_log(read_at_most(location, LARGEST_LOG, _SHORTEN), location, settings)
 
 

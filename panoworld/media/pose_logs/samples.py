@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats
 from panoworld.errors import InputError
-from panoworld.geometry.poses import Trajectory
+from panoworld.geometry.poses import Trajectory, arc_length
 from panoworld.media.pose_logs.log import Clock, PoseLog
 
 METRES_PER_DEGREE = 111_320
@@ -16,6 +16,8 @@ FURTHEST = 1e9
 PROJECTED = 1e5
 """Metres. Every UTM easting is larger."""
 QUATERNION_LENGTHS = (0.5, 2.0)
+SHUFFLED = 5
+"""How many times longer a path may become by sorting it."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def to_pose_log(samples: Samples, keep_attitude: bool) -> PoseLog:
     if len(times) == 1 and np.ptp(np.nan_to_num(samples.positions), axis=0).any():
         cause = f"gives the same time, {times[0]:g}, to all {len(samples.times)} rows"
         raise InputError(source.name, cause, "Write the times with all their digits")
+    _check_one_clock(samples)
     if len(times) < len(samples.times):
         notes.append(f"repeated times dropped: {len(samples.times) - len(times)}")
     if (np.diff(rows) < 0).any():
@@ -98,6 +101,17 @@ def to_pose_log(samples: Samples, keep_attitude: bool) -> PoseLog:
     if rotations is None:
         notes.append("no attitude")
     return PoseLog(Trajectory(times, positions, rotations), samples.format, "; ".join(notes), samples.clock, resolution)
+
+
+def _check_one_clock(samples: Samples) -> None:
+    """Sorting puts stray rows in place, but would shuffle two flights whose clocks both start from zero."""
+    steps = np.diff(samples.times)
+    if (steps < 0).any():
+        places = np.clip(samples.positions[:, : 2 if samples.geodetic else 3], -FURTHEST, FURTHEST)
+        as_written, by_time = (arc_length(path)[-1] for path in (places, places[samples.times.argsort(kind="stable")]))
+        if by_time > SHUFFLED * as_written:
+            cause = f"goes {-steps.min():g} s back in time, and the rows from there on are another flight"
+            samples.source.refuse(np.append(False, steps == steps.min()), cause, "Split the log there")
 
 
 def _east_north_up(times: Floats, geodetic: Floats, source: Source, notes: list[str]) -> Floats:

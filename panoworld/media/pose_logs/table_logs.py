@@ -55,7 +55,7 @@ class _Rows:
             self.values = {role: column[self.rows] for role, column in self.values.items()}
         for role, column in columns.items():
             if not (self.geodetic and role == "altitude"):
-                self.source.refuse(np.isnan(self.values[role]), f"has nothing in {table.label(column.index)}")
+                self.source.refuse(np.isnan(self.values[role]), f"has no number in {table.label(column.index)}")
         self.axes_name = self._choose_axes()
         self.axes = AXES[self.axes_name]
 
@@ -106,6 +106,10 @@ class _Rows:
             self.notes.append(f"positions east, north and {vertical}")
             up = self._metres(vertical) * (-1 if vertical == "down" else 1)
             return np.column_stack([self._metres("east"), self._metres("north"), up])
+        unnamed = len(self.columns) == 3 and not (self.table.header or self.settings.columns)
+        if unnamed and units.could_be_degrees(self._stack("x", "y")):
+            cause = "has no header, and its numbers could be latitude and longitude as well as x and y"
+            raise InputError(self.table.name, cause, "Add the header `x,y,z` or `lat,lon,alt`")
         scale = self.settings.scale or units.metres_per_unit(self.columns["x"], self.axes.metres, self.table.name)
         self.notes.append(self.axes.summary(scale))
         return np.column_stack([self._metres(role, scale) for role in CARTESIAN])
@@ -118,6 +122,10 @@ class _Rows:
     def _from_quaternions(self) -> Rotation:
         if "qw" in self.columns:
             order = "".join(sorted("xyzw", key=lambda axis: self.columns[f"q{axis}"].index))
+            if self.settings.quaternion_order not in (None, order):
+                cause = f"has its quaternion in columns named {order}, but is set to {self.settings.quaternion_order}"
+                fix = "Remove the log setting `quaternion_order`, or overrule the header with `columns`"
+                raise InputError(self.table.name, cause, fix)
             self.notes.append(f"quaternion {order}")
             return self.source.rotations(self._stack(*QUATERNION))
         if self.settings.quaternion_order is None:

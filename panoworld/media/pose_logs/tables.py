@@ -19,9 +19,12 @@ LONGEST_LINE = 65_536
 SAMPLE_LINES = 200
 """The first row must come within this many lines that are not blank."""
 BLOCK_LINES = 20_000
-COMMENT_MARKS = ("#", "%", "//")
+LINES_IN_A_CELL = 20
 DELIMITERS = (";", "\t", ",", "|", None)
 """None is any run of white space."""
+# A spreadsheet's errors start like comments.
+_COMMENT = re.compile(r'[ \t"]*(?:#(?!N/A|NAME\?|[A-Z/0]+!)|%|//)')
+_OPEN_QUOTE = re.compile(r'[,;\t]"[^"]*\Z')
 _PADDING = ' \t\n\xa0,;|"'
 
 Line = tuple[int, str]
@@ -48,8 +51,10 @@ class Table:
         sample = list(itertools.islice(_lines(data, name), SAMPLE_LINES))
         body = [line for line in sample if not _is_comment(line[1])]
         delimiter = max(DELIMITERS, key=lambda candidate: _delimiter_score(body, candidate))
+        if delimiter == "\t" and _is_aligned_by_hand(body):
+            delimiter = None
         rows = [(number, _split(text, delimiter)) for number, text in body]
-        counts = [sum(map(cells.is_value, row)) for _, row in rows]
+        counts = [sum(map(cells.is_meant_as_value, row)) for _, row in rows]
         starts = [at for at, (_, row) in enumerate(rows) if _is_data(row, counts[at], max(counts))]
         if not starts:
             raise InputError(name, "has no rows of numbers", "Give a pose log, such as lines of `t x y z qx qy qz qw`")
@@ -77,7 +82,7 @@ class Table:
         return {at: "".join(_split(text, self.delimiter)[column : column + 1]) for at, text in self.rows()}
 
     def read(self, columns: Sequence[int], time_column: int | None = None) -> tuple[Floats, Source, bool]:
-        """Values (N, columns) with NaN for empty cells, their lines, and whether the times were dates or clock times."""
+        """Values (N, columns) with NaN for missing ones, their lines, and whether times were dates or hh:mm:ss."""
         blocks: list[Floats] = []
         numbers: list[Array] = []
         rows, clocked = self.rows(), set[bool]()
@@ -123,7 +128,7 @@ class Table:
                 value = cells.clock_seconds(cell) if is_clock else cells.number(cell or "nan", self.decimal_comma)
             except ValueError:
                 value = math.inf
-            if cell and not math.isfinite(value):
+            if math.isinf(value):
                 raise self._bad_cell(at, column, cell, is_clock)
             values.append(value)
         return values
@@ -139,7 +144,16 @@ class Table:
 
 
 def _lines(data: bytes, name: str) -> Iterator[Line]:
-    for number, text in enumerate(open_text(data), 1):
+    lines = enumerate(open_text(data), 1)
+    for number, text in lines:
+        if text.count('"') % 2 and _OPEN_QUOTE.search(text) and not _is_comment(text):
+            # A quoted cell with line breaks in it, such as a pilot's note.
+            for _, rest in itertools.islice(lines, LINES_IN_A_CELL):
+                text = f"{text.rstrip()} {rest}"
+                if rest.count('"') % 2:
+                    break
+            else:
+                raise InputError(name, f"line {number} opens a quote that is not closed", "Correct it or delete it")
         if len(text) > LONGEST_LINE:
             cause = f"line {number} has {len(text)} characters, over the limit of {LONGEST_LINE}"
             raise InputError(name, cause, "Write one pose on each line", len(text), LONGEST_LINE)
@@ -148,7 +162,7 @@ def _lines(data: bytes, name: str) -> Iterator[Line]:
 
 
 def _is_comment(text: str) -> bool:
-    return text.lstrip(' \t"').startswith(COMMENT_MARKS)
+    return bool(_COMMENT.match(text))
 
 
 def _split(text: str, delimiter: str | None) -> list[str]:
@@ -160,16 +174,22 @@ def _split(text: str, delimiter: str | None) -> list[str]:
     ]
 
 
-def _delimiter_score(body: list[Line], delimiter: str | None) -> int:
-    """How many values it sets apart. Spaces start one behind on each line, since they also occur inside cells."""
+def _delimiter_score(body: list[Line], delimiter: str | None) -> float:
+    """How many values it sets apart. Spaces count for less, since they also occur inside cells."""
     counts = (sum(map(cells.is_value, _split(text, delimiter))) for _, text in body)
-    return sum(max(count - 1 - (delimiter is None), 0) for count in counts)
+    return sum(max(count - 1, 0) for count in counts) * (1 if delimiter else 0.7)
+
+
+def _is_aligned_by_hand(body: list[Line]) -> bool:
+    """Plain numbers, equally many on each line: two tabs together are then padding, not an empty cell."""
+    rows = [_split(text, None) for _, text in body]
+    return len(set(map(len, rows))) == 1 and all(map(cells.NUMBER.fullmatch, rows[-1]))
 
 
 def _is_data(row: list[str], values: int, most_values: int) -> bool:
     """A title may hold a few numbers, but a row holds nothing else, or about as many as the other rows."""
     only_values = len(row) > 1 and values == sum(map(bool, row)) and bool(cells.NUMBER.fullmatch(row[0]))
-    return only_values or (values >= 3 and 2 * values > most_values)
+    return only_values or (values >= (2 if len(row) == 3 else 3) and 2 * values > most_values)
 
 
 def _find_header(
@@ -180,18 +200,20 @@ def _find_header(
     width = _filled_width(first_row)
     for at in reversed(range(len(above))):
         headings = candidates[at]
-        fits = _filled_width(headings) == width or not (_is_comment(above[at]) or delimiter is None)
+        fits = _filled_width(headings) in (width, len(first_row)) or not (_is_comment(above[at]) or delimiter is None)
         if fits and is_header(headings):
             below = candidates[at + 1] if at + 1 < len(above) else []
             units = [unit.strip("[]()") for unit in below]
             if len(units) == len(headings) and not any(map(cells.is_value, units)):
-                return [
-                    f"{name} [{unit}]" if unit.strip("-=") else name for name, unit in zip(headings, units, strict=True)
-                ]
+                return list(map(_with_unit, headings, units))
             return headings
         if is_header(headings) and not _is_comment(above[at]):
             return headings
     return candidates[-1] if above and not _is_comment(above[-1]) and _filled_width(candidates[-1]) == width else None
+
+
+def _with_unit(heading: str, unit: str) -> str:
+    return f"{heading} [{unit}]" if unit.strip("-=") and not heading.endswith(("]", ")")) else heading
 
 
 def _headings(text: str, delimiter: str | None) -> list[str]:

@@ -45,10 +45,11 @@ def read_ulog(data: bytes, name: str, _settings: LogSettings) -> Samples:
 
 def _topics(data: bytes, name: str) -> dict[str, dict[str, Array]]:
     from pyulog import ULog
+    from pyulog.exceptions import ULogException
 
     try:
         log = ULog(io.BytesIO(data), [POSITION, ATTITUDE])
-    except (TypeError, ValueError, KeyError, IndexError, NotImplementedError, RecursionError, struct.error) as error:
+    except (ULogException, TypeError, ValueError, LookupError, RuntimeError, struct.error) as error:
         raise InputError(name, f"is not a readable ULog ({error})", "Copy it from the vehicle again") from None
     return {topic.name: topic.data for topic in log.data_list if topic.multi_id == 0}
 

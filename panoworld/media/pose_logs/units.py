@@ -15,6 +15,7 @@ LONGEST_STEP = 15.0
 """Seconds between rows. A longer step is more likely to be in milliseconds."""
 AMBIGUOUS_STEP = 2.0
 """From here up, a step could be the milliseconds of a log at up to 500 Hz."""
+MOST_WAYPOINTS = 50
 _FORMAT_TIME_UNITS: dict[Format, str] = {"euroc": "ns", "airsim": "ms"}
 
 
@@ -29,9 +30,12 @@ def time_unit(times: Floats, stated: str | None, kind: Format, name: str) -> str
             return unit
     if kind in _FORMAT_TIME_UNITS:
         return _FORMAT_TIME_UNITS[kind]
-    # TUM is seconds by definition, and a short list of waypoints may be any distance apart.
-    in_seconds = (step <= LONGEST_STEP or len(times) < 10) if kind == "tum" else step < AMBIGUOUS_STEP
-    if in_seconds and stated is None:
+    # Typed waypoints are few and may be far apart, and TUM is in seconds by definition.
+    waypoints = (step <= LONGEST_STEP and len(times) <= MOST_WAYPOINTS) or (kind == "tum" and len(times) < 10)
+    if stated is None and 0 < step < SHORTEST_STEP / 2:
+        cause = f"has times only {step:.2g} apart, which may be a spreadsheet's days"
+        raise InputError(name, cause, "Write them as 2024-12-31 23:59:59.5, or set the log setting `time_unit` to s")
+    if stated is None and (step < AMBIGUOUS_STEP or waypoints):
         return "s"
     cause = f"has times {step:g} apart, " + (f"in {stated!r}" if stated else "which may or may not be seconds")
     raise InputError(name, cause, "Set the log setting `time_unit` to s, ms, us or ns")
@@ -44,6 +48,11 @@ def metres_per_unit(column: Column, default: float, name: str) -> float:
         cause = f"gives {column.name} in {column.unit!r}, which is not one of {', '.join(METRES)}"
         raise InputError(name, cause, "Correct the header, or set the log setting `scale` to the metres in one unit")
     return METRES[column.unit]
+
+
+def could_be_degrees(horizontal: Floats) -> bool:
+    """As metres, these places (N, 2) would be far from the origin and yet within a hand's breadth of each other."""
+    return bool(1 < np.abs(horizontal).max() <= 180 and 0 < np.ptp(horizontal, axis=0).max() < 0.1)
 
 
 def angle_unit(angles: Floats, stated: str | None, name: str) -> str:

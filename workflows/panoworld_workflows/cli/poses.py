@@ -15,16 +15,13 @@ def poses(
 ) -> None:
     """Print a pose log as TUM: seconds, metres, z up."""
     with command(as_json) as output:
-        from panoworld import storage
-        from panoworld.media.flight_files import FlightFiles
+        from panoworld.media.flight_files import declared_log_settings
         from panoworld.media.pose_logs import LogSettings, read_pose_log
         from panoworld.yaml_files import merge
 
         # The `log.` that `curate` needs before these keys is allowed here too.
         changes = settings_from(LogSettings, [text.removeprefix("log.") for text in assignments or []])
-        flight_files, location = FlightFiles.beside(log), storage.absolute(log)
-        section = flight_files.values_for(location).get("log") or {}
-        declared = LogSettings.parse(section, f"`log` in {', '.join(flight_files.applying_to(location))}")
+        declared = declared_log_settings(log)
         settings = LogSettings(**merge(*(part.model_dump(exclude_unset=True) for part in (declared, changes))))
 
         read = read_pose_log(log, settings)
