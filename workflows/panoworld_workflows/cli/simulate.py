@@ -1,6 +1,6 @@
 """`panoworld simulate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,11 +9,15 @@ from panoworld_workflows.cli.common import AsJson, Assignments, command, setting
 
 def simulate(
     dataset: Annotated[str, typer.Argument(help="Where to publish: a folder or s3:// URI.")],
+    raw: Annotated[bool, typer.Option("--raw", help="Write shaky videos with noisy logs, for `curate`.")] = False,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
     """Render simulated clips with exact poses."""
     with command(as_json) as output:
+        if raw:
+            output.show(_simulate_raw(dataset, assignments))
+            return
         from panoworld.simulation.settings import SimulationSettings
 
         settings = settings_from(SimulationSettings, assignments)
@@ -24,3 +28,15 @@ def simulate(
         with ray_session():
             version = simulate_dataset(dataset, settings)
         output.show({"dataset": version.location, "clips": version.manifest["clips"]})
+
+
+def _simulate_raw(folder: str, assignments: list[str] | None) -> dict[str, Any]:
+    from panoworld.simulation.raw_settings import RawFlightSettings
+
+    settings = settings_from(RawFlightSettings, assignments)
+
+    from panoworld_actors.runtime import ray_session
+    from panoworld_actors.simulate import simulate_raw
+
+    with ray_session():
+        return {"folder": folder, "flights": len(simulate_raw(folder, settings))}

@@ -1,0 +1,55 @@
+"""Series of rotations."""
+
+from typing import cast
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from panoworld.arrays import Floats
+
+UP = np.array([0.0, 0.0, 1.0])
+
+
+def chain(turns: Floats) -> Rotation:
+    """The attitudes after each of the rotation vectors (N, 3), each given in the axes that the one before left."""
+    matrices = Rotation.from_rotvec(turns).as_matrix()
+    reach = 1
+    while reach < len(matrices):
+        matrices[reach:] = matrices[:-reach] @ matrices[reach:]
+        reach *= 2
+    return Rotation.from_matrix(matrices)
+
+
+def turns_between(attitudes: Rotation, apart: int = 1) -> Floats:
+    """Rotation vectors (N − apart, 3) in body axes, from each attitude to a later one."""
+    return cast(Floats, (attitudes[:-apart].inv() * attitudes[apart:]).as_rotvec())
+
+
+def headings(attitudes: Rotation) -> Floats:
+    """Radians left of +x in which the body's nose points."""
+    forward = attitudes.apply([1.0, 0.0, 0.0])
+    return cast(Floats, np.arctan2(forward[..., 1], forward[..., 0]))
+
+
+def about_up(angles: Floats | float) -> Rotation:
+    return Rotation.from_rotvec(np.multiply.outer(angles, UP))
+
+
+def best_rotation(products: Floats) -> Rotation:
+    """The R that brings each b closest to its a, given the sum of a·bᵀ."""
+    left, _, right = np.linalg.svd(products)
+    return Rotation.from_matrix(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right)
+
+
+def unit(vectors: Floats) -> Floats:
+    """Zero vectors stay zero."""
+    return cast(Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+
+
+def rms(vectors: Floats) -> float:
+    return float(np.sqrt((vectors**2).sum() / max(len(vectors), 1)))
+
+
+def robust_deviation(values: Floats) -> Floats:
+    """The standard deviation of each column of zero-mean noise, unmoved by outliers."""
+    return cast(Floats, 1.4826 * np.median(np.abs(values), axis=0))

@@ -1,0 +1,123 @@
+"""The one pass over source video: measure every frame, and keep a small copy of it to cut clips from."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import cast
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from panoworld import storage
+from panoworld.arrays import Array, Floats, Pixels
+from panoworld.curation.exposure import measure_exposure
+from panoworld.curation.records import Problem
+from panoworld.curation.sources import Source
+from panoworld.curation.tracking import Tracker
+from panoworld.errors import InputError
+from panoworld.geometry.sphere import resize_panorama
+from panoworld.media.footage import Footage, read_segment
+
+TRACKING_HEIGHT = 480
+_COPY_QUALITY = 97
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One row for each frame. The rows of `turns`, `variances`, `travels` and `cuts` are a tracker's steps."""
+
+    times: Floats
+    turns: Floats
+    variances: Floats
+    travels: Floats
+    cuts: Array
+    exposures: Floats
+    copies: Array
+    """(N, 3): the segment, offset and size of each frame's JPEG copy."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, frames: slice | Array) -> "Scan":
+        return Scan(*(getattr(self, field.name)[frames] for field in fields(self)))
+
+
+def tracking_height(footage: Footage) -> int:
+    return min(TRACKING_HEIGHT, footage.height // 2 * 2, footage.width // 4 * 2)
+
+
+def copies_location(scratch: str, segment: int) -> str:
+    return storage.join(scratch, f"{segment:06d}.mjpeg")
+
+
+def scan_segment(
+    source: Source, footage: Footage, number: int, height: int, scratch: str
+) -> tuple[Scan, Problem | None]:
+    """Scan a segment for clips of `height`. Where the video is damaged, the frames before the damage are kept."""
+    tracked_height = tracking_height(footage)
+    decoded_height = max(tracked_height, height)
+    usable = read_mask(source, tracked_height)
+    tracker = Tracker(usable)
+    times, exposures, copies, problem = [], [], [], None
+    with storage.writing(copies_location(scratch, number)) as path, path.open("wb") as file:
+        try:
+            for time, pixels in read_segment(footage, footage.segments[number], decoded_height):
+                grey = resize_panorama(cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)), tracked_height)
+                tracker.add(grey)
+                times.append(time)
+                exposures.append(measure_exposure(grey, usable))
+                copy = encode_copy(resize_panorama(pixels, min(decoded_height, 3 * height)), _COPY_QUALITY)
+                copies.append((number, file.tell(), file.write(copy)))
+        except InputError as error:
+            problem = Problem.of(error, start=times[-1] if times else None)
+    steps = tracker.steps
+    scan = Scan(
+        np.array(times),
+        np.reshape([step.turn for step in steps], (-1, 3)),
+        np.array([step.variance for step in steps]),
+        np.reshape([step.travel for step in steps], (-1, 3)),
+        np.array([step.cut for step in steps], bool),
+        np.reshape(exposures, (-1, 3)),
+        np.array(copies, int).reshape(-1, 3),
+    )
+    return scan, problem
+
+
+def join_scans(scans: Sequence[Scan]) -> Scan:
+    """Segments in order. Each starts with the frame that the one before ends with, or else follows a cut."""
+    parts, end = [scans[0][:0]], -np.inf
+    for scan in filter(len, scans):
+        scan.cuts[0] = end > -np.inf
+        parts.append(scan[scan.times > end])
+        end = max(end, scan.times[-1])
+    return Scan(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Scan)))
+
+
+def read_mask(source: Source, height: int) -> Array:
+    """(height, 2·height), true where the picture shows the scene."""
+    usable = np.ones((height, 2 * height), bool)
+    if source.mask:
+        try:
+            image = Image.open(io.BytesIO(storage.read_bytes(source.mask.location))).convert("RGBA")
+        except OSError:
+            raise InputError(source.mask.location, "is not a readable image", "Save the mask as PNG") from None
+        on_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+        usable = np.asarray(on_black.convert("L").resize((2 * height, height))) < 128
+    elif isinstance(source.flight.mask, list):
+        for left, top, right, bottom in np.rint(np.reshape(source.flight.mask, (-1, 4)) * height).astype(int):
+            usable[top:bottom, 2 * left : 2 * right] = False
+    if usable.mean() < 0.2:
+        fix = "Make the mask white only over what turns with the camera"
+        raise InputError(source.video.location, "is nearly all masked", fix, 1 - float(usable.mean()), 0.8)
+    return usable
+
+
+def encode_copy(pixels: Pixels, quality: int) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
+        1
+    ].tobytes()
+
+
+def decode_copy(data: bytes) -> Pixels:
+    return cast(Pixels, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))

@@ -1,0 +1,112 @@
+"""From a listing to sources: each video with the logs beside it and what its flight.yaml files declare."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from panoworld import storage
+from panoworld.curation.records import Problem
+from panoworld.curation.settings import CurationSettings, FlightSettings
+from panoworld.errors import InputError
+from panoworld.media.flight_files import FlightFiles
+from panoworld.media.pose_logs import LOG_SUFFIXES, PoseLog, read_pose_log
+from panoworld.settings import digest
+from panoworld.storage import StoredObject
+from panoworld.yaml_files import merge
+
+CURATION_VERSION = 1
+"""Part of every source's key. Raise it when the same files and settings would give other clips."""
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts")
+UNSTITCHED_SUFFIXES = (".insv", ".360", ".osv")
+_APPLIED_AFTER_CUTTING = {"split", "caption", "test_fraction", "captioner"}
+
+
+@dataclass(frozen=True)
+class Source:
+    video: StoredObject
+    logs: tuple[StoredObject, ...] = ()
+    flight: FlightSettings = field(default_factory=FlightSettings)
+    mask: StoredObject | None = None
+    problem: Problem | None = None
+    """Set where the listing alone shows that the source cannot be used."""
+
+    def key(self, settings: CurationSettings) -> str:
+        """Changes when the files, or the settings that shape their clips, do."""
+        files = [(file.location, file.size, file.modified_ns) for file in (self.video, *self.logs, self.mask) if file]
+        values = settings.model_dump() | self.flight.model_dump()
+        return digest(CURATION_VERSION, files, {k: v for k, v in values.items() if k not in _APPLIED_AFTER_CUTTING})
+
+    def read_log(self) -> tuple[str, PoseLog] | None:
+        """The one readable log beside the video, with its location. None where there is no candidate."""
+        logs, errors = [], []
+        for file in self.logs:
+            try:
+                logs.append((file.location, read_pose_log(file.location, self.flight.log)))
+            except InputError as error:
+                errors.append(error)
+        if len(logs) > 1:
+            names = " and ".join(location.rpartition("/")[2] for location, _ in logs)
+            fix = f"Set `log_suffix` in flight.yaml to the one to use, such as {_split_suffix(logs[0][0])[1]}"
+            raise InputError(self.video.location, f"has several logs: {names}", fix)
+        if errors and not logs:
+            first = errors[0]
+            fix = f"{first.fix}, or set `log_suffix: none` to keep the video without poses"
+            raise InputError(first.subject, first.cause, fix, first.measured, first.limit)
+        return logs[0] if logs else None
+
+
+def find_sources(location: str, settings: CurationSettings, skip: str) -> tuple[list[Source], list[str]]:
+    """The videos at or under `location` but not under `skip`, and the logs there that belong to no video."""
+    listed = storage.list_objects(location)
+    one_file = [item.location for item in listed] == [location]
+    objects = storage.list_objects(storage.parent(location), recursive=False) if one_file else listed
+    # Names that start with a dot are what file managers leave behind: ._NAME.mp4 and .Trashes.
+    objects = [item for item in objects if "/." not in f"/{item.name}" and not item.location.startswith(f"{skip}/")]
+    logs, videos = defaultdict(list), []
+    for item in objects:
+        stem, suffix = _split_suffix(item.location)
+        if suffix in LOG_SUFFIXES:
+            logs[stem].append(item)
+        elif suffix in VIDEO_SUFFIXES + UNSTITCHED_SUFFIXES and (not one_file or item.location == location):
+            videos.append(item)
+    if not videos:
+        cause = "holds no video" if storage.exists(location) else "does not exist"
+        raise InputError(location, cause, f"Give a folder of {', '.join(VIDEO_SUFFIXES)} files")
+
+    flight_files = FlightFiles(item.location for item in objects)
+    sources = []
+    for video in videos:
+        beside = logs.get(_split_suffix(video.location)[0], [])
+        try:
+            sources.append(_pair(video, beside, flight_files, settings))
+        except InputError as error:
+            sources.append(Source(video, tuple(beside), problem=Problem.of(error)))
+    stems = {_split_suffix(video.location)[0] for video in videos}
+    return sources, [] if one_file else [log.location for stem in logs if stem not in stems for log in logs[stem]]
+
+
+def _pair(video: StoredObject, logs: list[StoredObject], files: FlightFiles, settings: CurationSettings) -> Source:
+    if _split_suffix(video.location)[1] in UNSTITCHED_SUFFIXES:
+        fix = "Export it as an equirectangular MP4 with the camera's own software"
+        raise InputError(video.location, "is a camera's unstitched recording", fix)
+    overrides = settings.model_dump(include=set(FlightSettings.model_fields), exclude_defaults=True)
+    declaring = files.applying_to(video.location)
+    flight = FlightSettings.parse(merge(files.values_for(video.location), overrides), ", ".join(declaring))
+    if flight.log_suffix is not None:
+        wanted = "." + flight.log_suffix.lower().lstrip(".")
+        logs = [log for log in logs if _split_suffix(log.location)[1] == wanted]
+    if not isinstance(flight.mask, str):
+        return Source(video, tuple(logs), flight)
+    candidates = [storage.join(storage.parent(file), flight.mask) for file in (video.location, *declaring[::-1])]
+    if flight.mask.startswith(("/", storage.S3)):
+        candidates = [flight.mask]
+    for candidate in candidates:
+        if found := storage.list_objects(candidate):
+            return Source(video, tuple(logs), flight, found[0])
+    raise InputError(video.location, f"has the mask {flight.mask}, which does not exist", "Put it beside flight.yaml")
+
+
+def _split_suffix(location: str) -> tuple[str, str]:
+    """A location without its suffix, and the suffix. The name's letter case is ignored, as cameras' cards do."""
+    folder, _, name = location.rpartition("/")
+    stem, dot, suffix = name.lower().rpartition(".")
+    return f"{folder}/{stem}", dot + suffix

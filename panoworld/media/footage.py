@@ -1,0 +1,155 @@
+"""Source video, read in stretches through ranged requests and shrunk as soon as it is decoded."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import ColorRange, Colorspace, ColorTrc, VideoReformatter
+from av.video.stream import VideoStream
+
+from panoworld import storage
+from panoworld.arrays import Pixels
+from panoworld.errors import InputError
+from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
+from panoworld.media.video import ACCURATE
+
+SEGMENT_FRAMES = 300
+LARGEST_FRAME = 8192 * 8192
+_CHECKED_FRAMES = 5
+_CHECKED_HEIGHT = 512
+_READ_AHEAD = 1 << 20
+_PLANAR_DEPTHS: dict[str, Any] = {"yuv420p": np.uint8, "yuvj420p": np.uint8, "yuv420p10le": np.uint16}
+_EXPORT_AGAIN = "Copy it again, or export it as H.264, HEVC or VP9"
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The frames from one key frame to a later one, both included, in the stream's ticks. None is the video's end."""
+
+    first: int | None
+    last: int | None
+
+
+@dataclass(frozen=True)
+class Footage:
+    location: str
+    layout: Layout
+    codec: str
+    width: int
+    height: int
+    fps: float
+    seconds: float
+    origin: int
+    """The first frame's timestamp, in the stream's ticks."""
+    segments: tuple[Segment, ...]
+
+
+def probe_footage(location: str, layout: Layout) -> Footage:
+    """Check that a video is a panorama, and find where it can be split. Only a few key frames are decoded."""
+    with _opened(location) as (container, stream):
+        first = next(container.decode(stream), None)
+        if first is None or first.pts is None or stream.time_base is None:
+            raise InputError(location, "holds no timed video frame", _EXPORT_AGAIN)
+        if first.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
+            raise InputError(location, "is HDR (PQ or HLG), which would look washed out", "Export it as SDR (BT.709)")
+        fps = float(stream.average_rate or stream.guessed_rate or 30)
+        seconds = float(stream.duration * stream.time_base if stream.duration else (container.duration or 0) / 1e6)
+        ticks = seconds / stream.time_base
+        if layout == "auto":
+            marks = [first.pts + int(ticks * part / _CHECKED_FRAMES) for part in range(_CHECKED_FRAMES)]
+            frames = [first, *_frames_at(container, stream, _key_frames(container, stream, marks, first.pts))]
+            check_equirectangular([_to_rgb(frame, _CHECKED_HEIGHT, VideoReformatter()) for frame in frames], location)
+        count = max(1, round(seconds * fps / SEGMENT_FRAMES))
+        marks = [first.pts + int(ticks * (part + 0.01) / count) for part in range(1, count)]
+        edges = [None, *_key_frames(container, stream, marks, first.pts), None]
+        segments = tuple(itertools.starmap(Segment, itertools.pairwise(edges)))
+        codec = stream.codec_context.name
+        return Footage(location, layout, codec, first.width, first.height, fps, seconds, first.pts, segments)
+
+
+def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tuple[float, Pixels]]:
+    """Each frame's own time in seconds, and its panorama (height, 2·height, 3)."""
+    converter = VideoReformatter()
+    # Other layouts spend only a part of the picture on the sphere.
+    needed = height if footage.layout in ("auto", "equirectangular") else 2 * height
+    with _opened(footage.location) as (container, stream):
+        if segment.first is not None:
+            container.seek(segment.first, stream=stream)
+        latest = (footage.origin if segment.first is None else segment.first) - 1
+        for frame in container.decode(stream):
+            if frame.pts is None or frame.pts <= latest:
+                continue
+            latest = frame.pts
+            time = float((latest - footage.origin) * cast(Any, stream.time_base))
+            if frame.is_corrupt:
+                raise InputError(footage.location, f"is damaged at {time:.2f} s", _EXPORT_AGAIN)
+            yield time, to_equirectangular(_to_rgb(frame, needed, converter), footage.layout, height)
+            if segment.last is not None and latest >= segment.last:
+                return
+
+
+@contextlib.contextmanager
+def _opened(location: str) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
+        with storage.open_file(location) as file, av.open(file, "r", buffer_size=_READ_AHEAD) as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, VideoStream) or stream.codec_context is None:
+                raise InputError(location, "has no video track that can be decoded", _EXPORT_AGAIN)
+            if (pixels := stream.width * stream.height) > LARGEST_FRAME:
+                cause = f"has frames of {stream.width}×{stream.height}"
+                raise InputError(location, cause, "Export it at 11K or less", pixels, LARGEST_FRAME)
+            # Segments are decoded side by side, one to a core, which wastes less than threads within one.
+            stream.codec_context.thread_count = 1
+            yield container, stream
+    except av.FFmpegError as error:
+        raise InputError(location, f"is damaged, cut short or not a video ({error.strerror})", _EXPORT_AGAIN) from None
+
+
+def _key_frames(container: InputContainer, stream: VideoStream, marks: list[int], origin: int) -> list[int]:
+    """The timestamps of the key frames nearest before the marks, without the video's first frame."""
+    found = set()
+    for mark in marks:
+        container.seek(mark, stream=stream)
+        with contextlib.suppress(av.InvalidDataError):
+            found.add(next((packet.pts for packet in container.demux(stream) if packet.is_keyframe), None))
+    return sorted(pts for pts in found if pts is not None and pts > origin)
+
+
+def _frames_at(container: InputContainer, stream: VideoStream, key_frames: list[int]) -> Iterator[av.VideoFrame]:
+    for pts in key_frames:
+        container.seek(pts, stream=stream)
+        with contextlib.suppress(av.InvalidDataError):
+            yield from itertools.islice(container.decode(stream), 1)
+
+
+def _to_rgb(frame: av.VideoFrame, height: int, converter: VideoReformatter) -> Pixels:
+    """The frame in RGB, halved for as long as it stays at least `height` high."""
+    # Players take untagged video to be BT.709 from 720 lines up, and BT.601 below.
+    untagged = Colorspace.ITU709 if frame.height >= 720 else Colorspace.ITU601
+    matrix = untagged if frame.colorspace == 2 else None
+    while frame.format.name in _PLANAR_DEPTHS and frame.height >= 2 * height and frame.width >= 4 * height:
+        if frame.width % 4 or frame.height % 4:
+            break
+        frame = _halved(frame)
+    rgb = converter.reformat(
+        frame, format="rgb24", src_colorspace=matrix, dst_color_range=ColorRange.JPEG, interpolation=ACCURATE, threads=1
+    )
+    return cast(Pixels, rgb.to_ndarray())
+
+
+def _halved(frame: av.VideoFrame) -> av.VideoFrame:
+    half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
+    half.colorspace, half.color_range = frame.colorspace, frame.color_range
+    depth = _PLANAR_DEPTHS[frame.format.name]
+    for planes in zip(frame.planes, half.planes, strict=True):
+        large, small = (
+            np.frombuffer(cast(bytes, plane), depth).reshape(plane.height, -1)[:, : plane.width] for plane in planes
+        )
+        cv2.resize(large, small.shape[::-1], small, interpolation=cv2.INTER_AREA)
+    return half
