@@ -89,7 +89,7 @@ def _orientation_only(image: Image.Image) -> bytes:
     """`exif_transpose` writes all tags again, and fails on the malformed ones that some cameras leave."""
     kept = Image.Exif()
     with contextlib.suppress(SyntaxError, struct.error):
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         kept[ExifTags.Base.Orientation] = int(orientation) if orientation in range(1, 9) else 1
     return kept.tobytes()
 

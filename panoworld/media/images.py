@@ -8,7 +8,7 @@ from panoworld.errors import InputError
 from panoworld.media import photo_sphere
 from panoworld.media.file_sizes import check_size, read_at_most
 from panoworld.media.image_files import as_rgb, decode_image
-from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
+from panoworld.media.layouts import Layout, check_equirectangular, check_sides, to_equirectangular
 
 LARGEST_FILE = 256 << 20
 _SHRINK = "Save it smaller, or as JPEG"
@@ -28,6 +28,7 @@ def decode_panorama(data: bytes, name: str, height: int, layout: Layout = "auto"
 def panorama_from_image(image: Image.Image | Pixels, name: str, height: int, layout: Layout = "auto") -> Pixels:
     image = image if isinstance(image, Image.Image) else _from_array(image, name)
     pixels = as_rgb(image, name, _side_to_keep(height, layout))
+    check_sides(pixels, name)
     if layout == "auto":
         pixels = photo_sphere.whole_sphere(pixels, image.info.get("xmp", b""), name)
         check_equirectangular([pixels], name)

@@ -6,7 +6,7 @@ Every measure takes a float thumbnail (rows, columns, 3) in levels of 0 to 255.
 import cv2
 import numpy as np
 
-from panoworld.arrays import Floats, Pixels
+from panoworld.arrays import Array, Floats, Pixels
 from panoworld.media.projections import Cube, Projection
 
 BLACK = 24
@@ -92,8 +92,8 @@ def has_empty_cells(picture: Floats, cube: Cube) -> bool:
     """Whether the cells that this cube leaves unused, and only those, are all of one colour."""
     down, across = cube.grid
     side = 8
-    cells = cv2.resize(picture, (across * side, down * side), interpolation=cv2.INTER_AREA)
-    cells = cells.reshape(down, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)[:, 1:-1, 1:-1]
+    small: Array = cv2.resize(picture, (across * side, down * side), interpolation=cv2.INTER_AREA)
+    cells = small.reshape(down, side, across, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)[:, 1:-1, 1:-1]
     used = [cell for cell, _, _ in cube.faces]
     unused = np.delete(cells, used, axis=0)
     return _distance(unused, unused[0, 0, 0]) < NOISE / 2 and _distance(cells[used], unused[0, 0, 0]) > 2 * NOISE

@@ -37,7 +37,7 @@ _PROJECTIONS: dict[str, Projection] = {
     **{f"dual_fisheye_{degrees}": DualFisheye(degrees) for degrees in (180, 190, 200)},
 }
 
-SHORTEST_SIDE = 16
+SHORTEST_SIDE, LONGEST_SIDE = 16, 32_000
 ASPECTS = (1.25, 2.4)
 """The widths, in heights, to which a whole sphere may have been stretched."""
 OPEN_SEAM = 0.35
@@ -64,15 +64,20 @@ _DUAL_FISHEYE = _Fault(
 )
 
 
+def check_sides(pixels: Pixels, name: str) -> None:
+    height, width = pixels.shape[:2]
+    if min(height, width) < SHORTEST_SIDE or max(height, width) > LONGEST_SIDE:
+        cause = f"is {width}×{height}, and a panorama has from {SHORTEST_SIDE} to {LONGEST_SIDE} pixels each way"
+        raise InputError(name, cause, _USE_360)
+
+
 def check_equirectangular(frames: Sequence[Pixels], name: str) -> None:
     """Refuse a still, or a sample of a video's frames, unless it shows one whole sphere, equirectangular.
 
     The frames may be shrunk, but must keep their shape. Most of them decide, and blank ones have no say.
     """
     height, width = frames[0].shape[:2]
-    if min(height, width) < SHORTEST_SIDE:
-        cause = f"is {width}×{height}, and a panorama needs at least {SHORTEST_SIDE} pixels each way"
-        raise InputError(name, cause, "Use a larger picture", min(height, width), SHORTEST_SIDE)
+    check_sides(frames[0], name)
     pictures = [clues.thumbnail(frame) for frame in frames]
     pictures = [picture for picture in pictures if not clues.is_blank(picture)] or pictures
     faults = [fault for picture in pictures if (fault := _find_fault(picture, width / height))]

@@ -94,7 +94,7 @@ def test_another_layout_is_refused_by_name_and_converted_when_declared(layout, p
             with_bars(in_circles(v360("fisheye:w=200:h=200:h_fov=180:v_fov=180")), 0, 100),
             "fisheye picture from one lens",
         ),
-        (SPHERE[:4, :8], "at least 16 pixels"),
+        (SPHERE[:4, :8], "from 16 to 32000 pixels"),
     ],
     ids=range(8),
 )

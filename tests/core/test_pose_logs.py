@@ -248,6 +248,7 @@ def test_a_flight_record_falls_back_to_the_apps_clock_where_the_motors_restart()
         ("ULog\x01\x12\x35", "not a readable ULog"),
         ("x\0,\0y\0", "UTF-16"),
         pytest.param("1 " * 40_000, "over the limit", id="long line"),
+        pytest.param("0 0 0\n" * 3_000_001, "3,000,001 lines", id="many lines"),
     ],
 )
 def test_bad_logs_are_refused_with_their_cause(text, cause):
@@ -258,7 +259,7 @@ def test_bad_logs_are_refused_with_their_cause(text, cause):
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "log.tum").open("wb") as file:
         file.truncate(LARGEST_LOG + 1)
-    with pytest.raises(InputError, match="over the limit of 512 MiB"):
+    with pytest.raises(InputError, match="over the limit of 320 MiB"):
         read_pose_log(str(tmp_path / "log.tum"))
 
 

@@ -95,11 +95,11 @@ def _order_pairs(pairs: Floats, text: str, name: str, settings: LogSettings, not
     """Latitude and longitude from GPS(a, b), whose order depends on the firmware."""
     if np.isnan(pairs).all() or not np.nansum(np.abs(pairs)):
         return pairs
-    first_is_large, second_is_large = (np.abs(pairs) > 90).any(axis=0)
+    first_is_large, second_is_large = ((np.abs(column) > 90).any() for column in pairs.T)
     if settings.gps_order:
         longitude_first, reason = settings.gps_order == "lon_lat", "as set"
     elif first_is_large != second_is_large:
-        longitude_first, reason = first_is_large, "by their range"
+        longitude_first, reason = bool(first_is_large), "by their range"
     elif bool(_PAIR_THEN_METRES.search(text)) != bool(_LONGITUDE_FIRST.search(text)):
         longitude_first, reason = bool(_LONGITUDE_FIRST.search(text)), "as this firmware writes them"
     else:

@@ -16,7 +16,9 @@ from panoworld.media.pose_logs.table_logs import find_table, read_table
 from panoworld.media.pose_logs.tables import open_text
 from panoworld.media.pose_logs.ulog import MAGIC, read_ulog
 
-LARGEST_LOG = 512 << 20
+LARGEST_LOG = 320 << 20
+MOST_LINES = 3_000_000
+"""Two hours at 400 Hz."""
 LARGEST_DOCUMENT = 64 << 20
 """GPX and JSON, which take many times their size to parse."""
 
@@ -44,6 +46,8 @@ def _read_samples(data: bytes, name: str, settings: LogSettings) -> Samples:
     if document != "ulog" and b"\0" in data[:4096]:
         fix = "Save it as UTF-8 text; a workbook or a DJI flight record must be exported as CSV"
         raise InputError(name, "is binary or UTF-16, not UTF-8 text", fix)
+    if document != "ulog" and (lines := max(data.count(b"\n"), data.count(b"\r"))) > MOST_LINES:
+        raise InputError(name, f"has {lines:,} lines, over the limit of {MOST_LINES:,}", _SHORTEN, lines, MOST_LINES)
     if document in _DOCUMENT_READERS:
         return _DOCUMENT_READERS[document](data, name, settings)
     table, kind = find_table(data, name, settings)

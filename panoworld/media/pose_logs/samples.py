@@ -31,7 +31,7 @@ class Source:
     def __getitem__(self, rows: Array) -> "Source":
         return Source(self.name, self.numbers[rows], self.noun)
 
-    def refuse(self, bad: Array, cause: str, fix: str = "Correct it or delete it") -> None:
+    def refuse(self, bad: Array | np.bool_, cause: str, fix: str = "Correct it or delete it") -> None:
         """Raise for the first row that is `bad`, if any is."""
         if bad.any():
             raise InputError(self.name, f"{self.noun} {self.numbers[bad.argmax()]} {cause}", fix)

@@ -95,7 +95,8 @@ class _Rows:
 
     def _metres(self, role: str, default: float = 1.0) -> Floats:
         scale = None if self.geodetic else self.settings.scale
-        return self.values[role] * (scale or units.metres_per_unit(self.columns[role], default, self.table.name))
+        values: Floats = self.values[role]
+        return values * (scale or units.metres_per_unit(self.columns[role], default, self.table.name))
 
     def _positions(self) -> Floats:
         if self.geodetic:
