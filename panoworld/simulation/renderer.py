@@ -1,24 +1,16 @@
 """A ray caster for scenes of blocks. Its inner loops run along a row of rays, so that they vectorise."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats, Pixels
+from panoworld.compiled import compiled
 from panoworld.geometry.sphere import pixel_rays, resize_panorama
 from panoworld.simulation.scenes import Scene
 
 _FAR = np.float32(1e4)
 _HAZE_DISTANCE = 60.0
 _AMBIENT = 0.55
-_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
-
-
-def _compiled(kernel: _Kernel) -> _Kernel:
-    return cast(_Kernel, numba.njit(cache=True, fastmath=True, error_model="numpy")(kernel))
 
 
 def render(scene: Scene, position: Floats, height: int, rotation: Rotation | None = None, samples: int = 2) -> Pixels:
@@ -31,7 +23,7 @@ def render(scene: Scene, position: Floats, height: int, rotation: Rotation | Non
     return resize_panorama(image, height)
 
 
-@_compiled
+@compiled
 def _nearest_blocks(origins: Array, inverses: Array, blocks: Array, distances: Array, hits: Array) -> None:
     """Lower `distances` and set `hits` where a ray, given as (3, N) origins and 1/directions, meets a block."""
     for block in range(len(blocks)):
@@ -48,7 +40,7 @@ def _nearest_blocks(origins: Array, inverses: Array, blocks: Array, distances: A
             hits[ray] = block if nearer else hits[ray]
 
 
-@_compiled
+@compiled
 def _noise(texture: Array, u: float, v: float) -> float:
     left, top = np.floor(u), np.floor(v)
     across, down = u - left, v - top
@@ -59,7 +51,7 @@ def _noise(texture: Array, u: float, v: float) -> float:
     return float(near + (far - near) * down - 0.5)
 
 
-@_compiled
+@compiled
 def _pattern(texture: Array, u: float, v: float, footprint: float) -> float:
     """Octaves of noise about zero, without those finer than a ray's footprint, which would alias."""
     total, frequency, amplitude = 0.0, 0.45, 1.0
@@ -70,7 +62,7 @@ def _pattern(texture: Array, u: float, v: float, footprint: float) -> float:
     return total
 
 
-@_compiled
+@compiled
 def _trace(
     rays: Array,
     to_world: Array,

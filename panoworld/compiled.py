@@ -1,0 +1,12 @@
+"""Inner loops compiled by numba, and kept on disk for the next process."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+
+def compiled(kernel: _Kernel) -> _Kernel:
+    return cast(_Kernel, numba.njit(cache=True, fastmath=True, error_model="numpy")(kernel))
