@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from tests.support import free_port, wait_for
 
 S3_PORT = free_port()
+CACHE = tempfile.TemporaryDirectory(prefix="panoworld-cache-")
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE", "AWS_SESSION_TOKEN", "PANOWORLD_API_TOKEN"):
     os.environ.pop(name, None)
 # Set before anything starts, so that every Ray worker inherits them and no client looks for AWS.
@@ -23,6 +25,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     MLFLOW_DISABLE_TELEMETRY="true",
     OMP_WAIT_POLICY="PASSIVE",
+    PANOWORLD_CACHE=CACHE.name,
 )
 
 
@@ -81,3 +84,37 @@ def ray_cluster():
 
     with ray_session():
         yield
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    from tests.models import small_bundle
+
+    return small_bundle(tmp_path_factory.mktemp("untrained"))
+
+
+@pytest.fixture(scope="session")
+def trained(untrained, tmp_path_factory):
+    from tests.models import with_random_stages
+
+    return with_random_stages(untrained, tmp_path_factory.mktemp("trained"))
+
+
+@pytest.fixture(scope="session")
+def wan_base(tmp_path_factory):
+    from tests.models import write_wan_base
+
+    return write_wan_base(tmp_path_factory.mktemp("wan"))
+
+
+@pytest.fixture(scope="session")
+def photo(tmp_path_factory):
+    """A panorama on disk."""
+    from PIL import Image
+
+    from panoworld.simulation.flights import simulate_clip
+    from panoworld.simulation.settings import SimulationSettings
+
+    path = tmp_path_factory.mktemp("photo") / "photo.png"
+    Image.fromarray(next(simulate_clip(SimulationSettings(height=128), 0)[1])).save(path)
+    return path

@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 from diffusers import UniPCMultistepScheduler, WanTransformer3DModel
 from peft import LoraConfig
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -83,14 +84,20 @@ class Bundle:
         backbone = WanTransformer3DModel.from_pretrained(self.base.component("transformer"), use_safetensors=True)
         model = PanoTransformer(backbone, self.config.architecture)
         if "panorama" in self.config.stages:
-            backbone.load_lora_adapter(load_file(self.folder / _LORA_FILE), adapter_name="default")
+            backbone.load_lora_adapter(self._read(_LORA_FILE), adapter_name="default")
             if merge_lora:
                 backbone.fuse_lora()
                 backbone.unload_lora()
         for stage, name in _STAGE_FILES.items():
             if stage in self.config.stages and (branch := Path(name).stem) in BRANCHES:
-                model.add_branch(branch).load_state_dict(load_file(self.folder / name))
+                model.add_branch(branch).load_state_dict(self._read(name))
         return model.requires_grad_(False).eval()
+
+    def _read(self, name: str) -> dict[str, Tensor]:
+        try:
+            return load_file(self.folder / name)
+        except SafetensorError:
+            raise InputError(str(self.folder / name), "is damaged", "Copy the bundle again") from None
 
     def load_codec(self, device: torch.device) -> Codec:
         return load_codec(self.base.component("vae"), self.config.architecture.wrap != "off", device)

@@ -1,6 +1,7 @@
 """The workers' process group. Ray's own rendezvous listens on every interface; ours only on the node's address."""
 
 import datetime
+import os
 import socket
 from typing import Any
 
@@ -28,6 +29,9 @@ class WorkersConnectThemselves(TorchConfig):  # type: ignore[misc]
 def join_process_group(device: torch.device) -> None:
     context = ray.train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
+    # DeepSpeed reads these, and takes LOCAL_RANK for the number of its GPU.
+    local_rank = context.get_local_rank() if device.index is None else device.index
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK=str(local_rank))
     listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname())
     descriptor = listener.detach() if listener else None

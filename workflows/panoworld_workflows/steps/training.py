@@ -1,9 +1,9 @@
 """Steps that start a model, encode its data and train it."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from panoworld import storage
 from panoworld.errors import InputError
@@ -59,7 +59,14 @@ class Encode(Step, WindowSettings):
     READS: ClassVar[Mapping[str, str]] = {"model": "model", "datasets": "dataset"}
 
     model: str
-    datasets: dict[str, PositiveInt] = Field(min_length=1, description="Each with its weight in the mix.")
+    datasets: dict[str, Annotated[int, Field(ge=0, le=1000)]] = Field(description="Each with its weight in the mix.")
+
+    @field_validator("datasets")
+    @classmethod
+    def _without_zeros(cls, weights: dict[str, int]) -> dict[str, int]:
+        if not any(weights.values()):
+            raise ValueError("no dataset has a weight above 0")
+        return {name: weight for name, weight in weights.items() if weight}
 
     def own_settings(self) -> dict[str, Any]:
         return super().own_settings() | {"weights": list(self.datasets.values())}

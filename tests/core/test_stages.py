@@ -1,0 +1,90 @@
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from panoworld.generation.settings import AnchorRule
+from panoworld.training.loop import Diverged, PlainEngine, train
+from panoworld.training.order import SampleOrder
+from panoworld.training.settings import TrainingSettings, WindowSettings
+from panoworld.training.stages import STAGES
+from panoworld.training.windows import cut_windows
+from tests.models import batch_for, simulated, with_random_stages
+
+EARLIER = {"pretrain": [], "panorama": [], "action": ["panorama"], "memory": ["panorama", "action"]}
+OWN = {"pretrain": "backbone.", "panorama": ".lora_", "action": "dprc.", "memory": "gma."}
+
+
+def fit(bundle, name, **changes):
+    settings = TrainingSettings(**{"stage": name, "updates": 3, "learning_rate": 1e-2, "pair_updates": 1} | changes)
+    stage = STAGES[name](bundle, settings)
+    before = {key: value.clone() for key, value in stage.model.state_dict().items()}
+    losses = [row["loss"] for _, row in train(PlainEngine(stage), itertools.repeat(batch_for(bundle)), settings)]
+    return stage, before, losses
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_changes_all_of_its_own_parameters_and_no_others(untrained, tmp_path, name):
+    bundle = with_random_stages(untrained, tmp_path, EARLIER[name])
+
+    stage, before, _ = fit(bundle, name)
+
+    after = stage.model.state_dict()
+    assert {key for key in after if not after[key].equal(before[key])} == {key for key in after if OWN[name] in key}
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_saved_stage_gives_the_same_loss(untrained, tmp_path, name):
+    bundle = with_random_stages(untrained, tmp_path, EARLIER[name])
+    stage, _, _ = fit(bundle, name)
+    weights = {key: value.detach() for key, value in stage.trained_parameters().items()}
+
+    loaded = STAGES[name](bundle.save_trained(tmp_path / "saved", name, weights), stage.settings)
+
+    batch = batch_for(bundle)
+    torch.testing.assert_close(loaded(batch, 2), stage(batch, 2))
+    assert loaded.trained_parameters().keys() == weights.keys()
+
+
+@pytest.mark.parametrize("name", ["panorama", "action", "memory"])
+def test_recomputed_blocks_and_bf16_give_the_same_gradients(trained, name):
+    def gradient(prepare):
+        stage = STAGES[name](trained, TrainingSettings(stage=name))
+        prepare(stage.model)
+        stage(batch_for(trained), 0).backward()
+        return torch.cat([value.grad.flatten() for value in stage.trained_parameters().values()])
+
+    plain = gradient(lambda model: None)
+
+    torch.testing.assert_close(gradient(lambda model: setattr(model, "recompute_blocks", True)), plain)
+    assert 0.99 < torch.cosine_similarity(gradient(lambda model: model.use_bf16()), plain, dim=0) < 1
+
+
+def test_divergence_stops_the_run(untrained):
+    with pytest.raises(Diverged, match="learning_rate"):
+        fit(untrained, "pretrain", learning_rate=1e30)
+
+
+def test_anchors_are_the_earliest_frames_in_range_before_the_window():
+    clip, _ = simulated(0, frames=33)
+    positions = np.array(clip.positions)
+
+    opening, *anchored = cut_windows(clip, 9, AnchorRule(), WindowSettings(random_starts=5))
+
+    assert (opening.start, opening.anchors, len(anchored)) == (0, (), 5)
+    for window in anchored:
+        distances = np.linalg.norm(positions[: window.start] - positions[window.start], axis=1)
+        assert list(window.anchors) == [index for index, metres in enumerate(distances) if 0.2 <= metres <= 2][:4]
+        assert window.start + 9 <= 33
+
+
+def test_datasets_mix_by_weight_and_each_sees_whole_epochs():
+    order = SampleOrder(sizes=(30, 5), weights=(3, 1), seed=0, caption_dropout=0.25)
+
+    draws = [order.draw(number) for number in range(400)]
+
+    assert Counter(draw.window for draw in draws) == {window: 10 if window < 30 else 20 for window in range(35)}
+    assert 70 < sum(draw.drop_caption for draw in draws) < 130
+    assert len({draw.seed for draw in draws}) == 400
