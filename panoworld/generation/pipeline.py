@@ -19,6 +19,7 @@ from panoworld.generation.memory import ViewBank
 from panoworld.generation.sampling import sample_clip
 from panoworld.generation.settings import Sampling, check_height
 from panoworld.media.images import panorama_from_image, read_panorama
+from panoworld.media.layouts import Layout
 from panoworld.models.codecs import encode_stills, video_to_pixels
 from panoworld.models.settings import Precision
 from panoworld.models.text import pad_embeddings
@@ -72,6 +73,7 @@ class PanoWorldPipeline:
         generator: torch.Generator | None = None,
         output_type: Literal["np", "pt", "pil"] = "np",
         return_dict: bool = True,
+        layout: Layout = "auto",
     ) -> WanPipelineOutput | tuple[object]:
         """Generate a whole video. As in diffusers, `.frames[0]` is (frames, height, width, 3) in [0, 1].
 
@@ -86,9 +88,9 @@ class PanoWorldPipeline:
         sampling = self.config.sampling.changed(num_inference_steps, guidance_scale)
         plan = plan_flight(trajectory, num_frames, self.config.clip)
         if isinstance(image, str | os.PathLike):
-            first = read_panorama(os.fspath(image), height)
+            first = read_panorama(os.fspath(image), height, layout)
         else:
-            first = panorama_from_image(image, "image", height)
+            first = panorama_from_image(image, "image", height, layout)
         frames = self.fly(first, plan, prompt, negative_prompt, sampling, generator)
 
         video: object

@@ -12,6 +12,7 @@ from panoworld.errors import InputError
 from panoworld.generation.flight_plan import PathLike, plan_flight
 from panoworld.geometry.paths import PATH_NAMES
 from panoworld.media.images import decode_panorama
+from panoworld.media.layouts import Layout
 from panoworld.media.pose_logs import parse_pose_log
 from panoworld.settings import ClipShape
 from panoworld_actors.serving.dispatcher import Dispatcher
@@ -51,11 +52,12 @@ def build_api(
         frames: Annotated[int | None, Form()] = None,
         seed: Annotated[int, Form(ge=0, lt=2**63)] = 0,
         prompt: Annotated[str, Form(max_length=_LONGEST_PROMPT)] = "",
+        layout: Annotated[Layout, Form()] = "auto",
     ) -> Job:
         def accept() -> Job:
             plan = plan_flight(_path(trajectory), frames, clip, settings.max_frames)
             return jobs.create(
-                decode_panorama(image.file.read(), image.filename or "image", clip.height), plan, prompt, seed
+                decode_panorama(image.file.read(), image.filename or "image", clip.height, layout), plan, prompt, seed
             )
 
         with dispatcher.place() as has_room:

@@ -1,5 +1,7 @@
 """The `panoworld` command."""
 
+import gc
+
 import typer
 
 from panoworld_workflows.cli.datasets import curate, export
@@ -32,4 +34,5 @@ def _commands() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default, collections are a quarter of the time that importing diffusers takes
     app(prog_name="panoworld")

@@ -1,0 +1,106 @@
+"""Recipes and plans. None of this starts Ray."""
+
+import pytest
+
+from panoworld import InputError
+from panoworld.yaml_files import parse_assignments
+from panoworld_actors.cluster import ClusterProfile
+from panoworld_workflows.plan import plan
+from panoworld_workflows.recipe import load_recipe
+from tests.support import panoworld, panoworld_json
+
+TRAINING = ["pretrain", "panorama", "action", "memory"]
+
+
+def planned(workspace, *assignments, recipe="tiny", **profile):
+    steps = plan(load_recipe(str(recipe), parse_assignments(assignments)), str(workspace), ClusterProfile(**profile))
+    return {step.name: step for step in steps}
+
+
+def changed(before, after):
+    return [name for name in after if after[name].identity != before[name].identity]
+
+
+def test_a_setting_changes_its_step_and_those_after_it(tmp_path):
+    before, after = planned(tmp_path), planned(tmp_path, "steps.action.updates=7")
+    for step in before.values():
+        step.begin()
+
+    assert changed(before, after) == ["action", "memory", "evaluate", "register"]
+    assert after["action"].reason() == f"updates changed from {before['action'].step.updates} to 7"
+    assert after["memory"].reason() == "model (action) changed"
+    assert "resume" in after["panorama"].reason()
+
+
+def test_hardware_and_names_are_no_part_of_identity(tmp_path):
+    (tmp_path / "renamed.yaml").write_text(
+        "extends: tiny\nname: other\nsteps:\n  test_scenes:\n  unseen: {kind: simulate, split: test, clips: 48}\n"
+        "  evaluate: {dataset: unseen}\n"
+    )
+
+    renamed = planned(tmp_path, recipe=tmp_path / "renamed.yaml", workers=4, zero_stage=3)
+
+    assert {step.identity for step in renamed.values()} == {step.identity for step in planned(tmp_path).values()}
+
+
+def test_a_new_source_object_changes_curation_and_training(tmp_path):
+    (tmp_path / "footage").mkdir()
+    (tmp_path / "footage" / "one.mp4").write_bytes(b"1")
+    source = f"steps.footage.source={tmp_path / 'footage'}"
+    before = planned(tmp_path, source, recipe="tiny-footage")
+    before["footage"].begin()
+    assert not changed(before, planned(tmp_path, source, recipe="tiny-footage"))
+
+    (tmp_path / "footage" / "one.tum").write_bytes(b"2")
+
+    after = planned(tmp_path, source, recipe="tiny-footage")
+    assert changed(before, after) == ["footage", "base", "encode", *TRAINING, "evaluate", "register"]
+    assert after["footage"].reason() == "its source changed"
+
+
+def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
+    step = planned(tmp_path)["scenes"]
+    (tmp_path / "dataset").mkdir()
+    step.finish({"dataset": str(tmp_path / "dataset")})
+    assert step.result()
+
+    (tmp_path / "dataset").rmdir()
+
+    assert (step.result(), step.reason()) == (None, "its output is gone")
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("steps.action.update=3", "did you mean 'updates'"),
+        ("steps.acton.updates=3", "step acton: has no `kind`"),
+        ("steps.action.model=scenes", "no step 'scenes' makes a model"),
+        ("steps.panorama.model=memory", "wait for each other"),
+        ("steps.action.stage=pretrain", "Pretrain first"),
+        ("steps.action.batch_size=3", "multiple of 2"),
+        ("steps.action.epochs=2", "both given"),
+        ("steps.base.pretrained=Wan-AI/Wan2.2-TI2V-5B-Diffusers", "or else `small`"),
+        ("clip.frames=20", "17 or 21"),
+        ("clip.height=60", "Use 56 or 64"),
+        ("name=../elsewhere", "name"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_before_anything_runs(tmp_path, assignment, message):
+    with pytest.raises(InputError, match=message):
+        planned(tmp_path, assignment)
+
+
+def test_plan_writes_nothing(tmp_path):
+    steps = panoworld_json("plan", "smoke", cwd=tmp_path)["steps"]
+
+    assert {(step["action"], step["reason"]) for step in steps} == {("run", "it has never run")}
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_bad_file_ends_in_one_message(tmp_path):
+    (tmp_path / "loop.yaml").write_text("extends: loop.yaml\n")
+
+    finished = panoworld("run", "loop.yaml", "--json", cwd=tmp_path)
+
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert finished.stderr == f"error: {tmp_path}/loop.yaml: extends itself. Remove one `extends`.\n"
