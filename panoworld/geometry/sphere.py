@@ -5,13 +5,16 @@ and the top row is +z. Pixel centres have whole coordinates.
 """
 
 import functools
-from typing import cast
+from typing import TypeVar, cast
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panoworld.arrays import Floats, Pixels
+from panoworld.arrays import Array, Floats, Pixels
+
+Picture = TypeVar("Picture", bound=Array)
+"""(height, width) or (height, width, channels), of any type that OpenCV takes."""
 
 
 def latitudes(height: int) -> Floats:
@@ -52,25 +55,28 @@ def rotate_panorama(image: Pixels, turn: Rotation) -> Pixels:
     """What the camera sees after turning on the spot. `turn` takes the new body frame to the old one."""
     if turn.magnitude() < 1e-7:
         return image
-    height, width = image.shape[:2]
-    rays = cv2.transform(pixel_rays(height, width), turn.as_matrix())
-    columns, rows = rays_to_pixels(cast(Floats, rays), height, width)
-    return cast(Pixels, cv2.remap(_pad_sphere(image, 2), columns + 2, rows + 2, cv2.INTER_CUBIC))
+    return sample_panorama(image, cast(Floats, cv2.transform(pixel_rays(*image.shape[:2]), turn.as_matrix())))
 
 
-def resize_panorama(image: Pixels, height: int) -> Pixels:
+def sample_panorama(image: Picture, rays: Floats) -> Picture:
+    """What `image` shows in the float32 unit directions `rays` (height, width, 3)."""
+    columns, rows = rays_to_pixels(rays, *image.shape[:2])
+    return cast(Picture, cv2.remap(pad_sphere(image, 2), columns + 2, rows + 2, cv2.INTER_CUBIC))
+
+
+def resize_panorama(image: Picture, height: int) -> Picture:
     """Resample to height × 2·height."""
     if image.shape[:2] == (height, 2 * height):
         return image
     shrinking = image.shape[0] > height
     return cast(
-        Pixels, cv2.resize(image, (2 * height, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
+        Picture, cv2.resize(image, (2 * height, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
     )
 
 
-def _pad_sphere(image: Pixels, margin: int) -> Pixels:
+def pad_sphere(image: Picture, margin: int) -> Picture:
     """Add the pixels that lie beyond each pole and across the seam."""
     half_turn = image.shape[1] // 2
     north, south = (np.roll(cap[::-1], half_turn, axis=1) for cap in (image[:margin], image[-margin:]))
     tall = np.concatenate([north, image, south])
-    return cast(Pixels, cv2.copyMakeBorder(tall, 0, 0, margin, margin, cv2.BORDER_WRAP))
+    return cast(Picture, cv2.copyMakeBorder(tall, 0, 0, margin, margin, cv2.BORDER_WRAP))
