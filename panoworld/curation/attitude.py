@@ -7,8 +7,6 @@ does is measured against the pictures, so an exact log is followed exactly.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solveh_banded
-from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats
@@ -24,10 +22,17 @@ from panoworld.curation.rotations import (
 )
 from panoworld.curation.scan import Scan
 from panoworld.curation.settings import Stabilisation
+from panoworld.curation.smoothing import kalman_separate
 from panoworld.curation.tracking import PHASE_VARIANCE
+from panoworld.geometry.poses import Trajectory
 
-_DRIFT_SECONDS = 1.5
-_DRIFT_SIGNIFICANCE = 3.0
+_PICTURE_NOISE_MARGIN = 3.0
+"""Compression moves whole regions together, so the pictures' noise may be this many times the tracker's variance."""
+_WALK_SECONDS = 0.07
+"""The time in which the pictures wander by the tracker's variance."""
+_PICTURE_BIAS = 6.0
+"""A drift of up to this many of the tracker's deviations a second may be the pictures' own."""
+_DRIFT_EVIDENCE = 10.0
 _PHASE_GATE = np.radians(3)
 _ANCHOR_SECONDS = 10.0
 _PRIOR_WEIGHT = 0.02
@@ -82,34 +87,35 @@ def from_pictures(scan: Scan, stabilisation: Stabilisation, mount: Rotation, log
     return Attitudes(scan.times, rotations, unit(rotations.apply(scan.travels)), logged, up, level)
 
 
-def fuse(scan: Scan, logged: Rotation, log_interval: float) -> Attitudes:
-    """`logged` is the log's attitude at each frame, and `log_interval` the seconds between its own samples."""
+def fuse(scan: Scan, log: Trajectory) -> Attitudes:
+    """`log` is on the video's clock."""
     tracked = scan.variances[1:] < PHASE_VARIANCE
-    if tracked.sum() < 4:
+    logged = log.at(scan.times).orientations
+    if tracked.sum() < 8:
         return Attitudes(scan.times, logged, unit(logged.apply(scan.travels)), logged)
+    interval, log_interval = (float(np.median(np.diff(times))) for times in (scan.times, log.times))
     turns, variances = _fill_untracked(scan, logged, tracked)
-    # How the log's error, less the pictures', changes from frame to frame, in world axes.
-    slips = (logged[1:] * (logged[:-1] * Rotation.from_rotvec(turns)).inv()).as_rotvec()
-    intervals = np.diff(scan.times)
-    drifts = _drifts(slips, intervals, tracked, variances)
-    differences = np.vstack([np.zeros(3), np.cumsum(slips - drifts, axis=0)])
+    differences = _differences(logged, turns)
+    # A fast log's samples within a frame average its jitter out. An exact log is better taken at the instant.
+    averaged = _averaged(log, scan.times, interval, round(interval / log_interval))
+    if _spread(smoother := _differences(averaged, turns), 1) < 0.9 * _spread(differences, 1):
+        logged, differences = averaged, smoother
 
-    frames_a_sample = max(1.0, log_interval / float(np.median(intervals)))
-    lag = int(np.clip(max(frames_a_sample, 0.1 / float(np.median(intervals))), 1, len(differences) // 2))
-    spread = float(np.mean(robust_deviation(differences[lag:] - differences[:-lag]) ** 2)) / 2
-    jitter = max(spread - 2 * lag * float(np.median(variances[tracked])), 0) * frames_a_sample
-    noise = differences - kalman_smooth(differences, variances, jitter)
-    undrift = chain(np.vstack([np.zeros(3), -drifts]))
-    rotations = undrift * Rotation.from_rotvec(-noise) * logged
-    drift = float(np.linalg.norm(drifts, axis=1).sum() / intervals.sum())
-    return Attitudes(scan.times, rotations, unit(rotations.apply(scan.travels)), logged, drift=drift)
+    frames_a_sample = max(1.0, log_interval / interval)
+    usual = float(np.median(variances[tracked]))
+    spread = _spread(differences, min(round(frames_a_sample), len(differences) // 2))
+    jitter = max(spread - _PICTURE_NOISE_MARGIN * usual, 0) * frames_a_sample
+    noise = jitter + np.append(usual, np.where(tracked, variances, usual)) * _PICTURE_NOISE_MARGIN / 2
+    walk = np.where(tracked, variances * np.diff(scan.times) / _WALK_SECONDS, variances)
+    steady, drifting = kalman_separate(scan.times, differences, noise, walk)
+    drift = float(np.linalg.norm(np.diff(drifting.drift, axis=0), axis=1).sum() / np.ptp(scan.times))
+    plain = steady.cost - drifting.cost > _DRIFT_EVIDENCE and drift > _PICTURE_BIAS * np.sqrt(usual)
+    parts = drifting if plain else steady
 
-
-def kalman_smooth(measured: Floats, walk_variances: Floats, noise_variance: float) -> Floats:
-    """A random walk (N, D), given its measurements: the Kalman smoother, solved in its banded information form."""
-    stiffness = np.minimum(noise_variance / walk_variances, 1e10)
-    bands = np.array([1 + np.pad(stiffness, (1, 0)) + np.pad(stiffness, (0, 1)), np.pad(-stiffness, (0, 1))])
-    return np.asarray(solveh_banded(bands, measured, lower=True))
+    log_noise = (differences - parts.walk - parts.drift) * (jitter / noise)[:, None]
+    undrift = chain(-np.diff(parts.drift, axis=0, prepend=0))
+    rotations = undrift * Rotation.from_rotvec(-log_noise) * logged
+    return Attitudes(scan.times, rotations, unit(rotations.apply(scan.travels)), logged, drift=drift * plain)
 
 
 def disagreement(scan: Scan, logged: Rotation, apart: int) -> Floats:
@@ -128,14 +134,23 @@ def _fill_untracked(scan: Scan, logged: Rotation, tracked: Array) -> tuple[Float
     return turns, np.minimum(scan.variances[1:], PHASE_VARIANCE)
 
 
-def _drifts(slips: Floats, intervals: Floats, tracked: Array, variances: Floats) -> Floats:
-    """The log's drift over each interval, or zeros where it is no more than the pictures' own wander."""
-    width = _DRIFT_SECONDS / float(np.median(intervals))
-    # Jitter cancels between neighbouring slips, except at the ends of tracked runs, which therefore fade in.
-    weights = np.clip(2 * gaussian_filter1d(tracked * 1.0, width / 4, mode="constant") - 1, 0, 1) * tracked
-    slipped = gaussian_filter1d(slips * weights[:, None], width, axis=0, mode="constant")
-    rates = slipped / (gaussian_filter1d(intervals * weights, width, mode="constant")[:, None] + 1e-12)
-    averaged = min(3.5 * width, tracked.sum() / 2)
-    wander = np.sqrt(3 * np.median(variances[tracked]) / averaged) / np.median(intervals)
-    drifting = np.median(np.linalg.norm(rates[tracked], axis=1)) > _DRIFT_SIGNIFICANCE * wander
-    return np.asarray(rates * intervals[:, None] * drifting)
+def _differences(logged: Rotation, turns: Floats) -> Floats:
+    """The log's error less the pictures' (N, 3), in world axes. It is summed in steps, so it may grow to any size."""
+    slips = (logged[1:] * (logged[:-1] * Rotation.from_rotvec(turns)).inv()).as_rotvec()
+    return np.vstack([np.zeros(3), np.cumsum(slips, axis=0)])
+
+
+def _spread(differences: Floats, apart: int) -> float:
+    """The variance of their white noise."""
+    changes = differences[apart:] - differences[:-apart]
+    return float(np.mean(robust_deviation(changes - np.median(changes, axis=0)) ** 2)) / 2
+
+
+def _averaged(log: Trajectory, times: Floats, interval: float, count: int) -> Rotation:
+    middle = log.at(times).orientations
+    if count < 2:
+        return middle
+    # Near the log's ends the window narrows, so that it stays centred.
+    widths = np.clip(2 * np.minimum(times - log.times[0], log.times[-1] - times), 0, interval)
+    others = (log.at(times + widths * shift).orientations for shift in (np.arange(count) + 0.5) / count - 0.5)
+    return middle * Rotation.from_rotvec(sum((middle.inv() * other).as_rotvec() for other in others) / count)

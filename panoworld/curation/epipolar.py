@@ -12,12 +12,14 @@ from scipy.spatial.transform import Rotation
 from panoworld.arrays import Array, Floats
 
 _REFINEMENTS = 6
+_DRAG = 0.005
+"""The share of its parallax by which a feature may stray, as when it lies on an edge between two depths."""
 
 
 @dataclass(frozen=True)
 class Motion:
-    turn: Rotation
-    """Takes the second view's rays to the first view's frame."""
+    turn: Floats
+    """(3, 3). Takes the second view's rays to the first view's frame."""
     direction: Floats
     """The unit direction of travel, in the first view's frame."""
     parallax: float
@@ -38,37 +40,40 @@ def _spiral(count: int) -> Floats:
 _CANDIDATES = _spiral(48)
 
 
-def solve_motion(first: Floats, second: Floats, pixel: float, direction: Floats | None) -> Motion:
+def solve_motion(first: Floats, second: Floats, spreads: Floats, pixel: float, direction: Floats | None) -> Motion:
     """From matched unit rays (N, 3) that are at most a few degrees from aligned. `pixel` is in radians.
 
+    `spreads` (N, 3, 3) are the covariances of the matches, up to one factor.
     `direction` is where to start looking for the direction of travel; without it the whole sphere is searched.
     """
-    turn = Rotation.identity()
+    turn = np.eye(3)
     if direction is None:
         turn, direction = _search(first, second, pixel)
     for _ in range(_REFINEMENTS):
-        turned = turn.apply(second)
+        turned = second @ turn.T
         across, along, sine = _circle_axes(first, direction)
         errors = np.einsum("ij,ij->i", turned, across)
-        spread = float(np.clip(1.48 * np.median(np.abs(errors)), 0.01 * pixel, pixel))
         advance = np.einsum("ij,ij->i", turned, along)
-        weights = 1 / (1 + (errors**2 + np.minimum(advance, 0) ** 2) / (2.5 * spread) ** 2) ** 2
+        variances = np.einsum("ni,nij,nj->n", across, spreads, across) + (_DRAG * advance) ** 2 + 1e-14
+        variances *= max(2.2 * float(np.median(errors**2 / variances)), 0.1)
+        backwards = np.minimum(advance + 0.3 * pixel, 0)
+        weights = 1 / (1 + (errors**2 + backwards**2) / (9 * variances)) ** 2 / variances
         jacobian = np.hstack([_cross(turned, across), across * (advance / sine)[:, None]])
         normal = jacobian.T @ (jacobian * weights[:, None])
         # Without parallax the direction cannot be seen; damping leaves it where it was.
-        normal[np.diag_indices(6)] += [1e-9] * 3 + [10 * spread**2] * 3
+        normal[np.diag_indices(6)] += [1e-3] * 3 + [10] * 3
         covariance = np.linalg.inv(normal)
         change = covariance @ (jacobian.T @ (weights * -errors))
-        turn, direction = Rotation.from_rotvec(change[:3]) * turn, direction + change[3:]
+        turn, direction = Rotation.from_rotvec(change[:3]).as_matrix() @ turn, direction + change[3:]
         direction = direction / np.linalg.norm(direction)
         if np.abs(change[:3]).max() < 0.002 * pixel:
             break
-    inliers = np.hypot(errors, np.minimum(advance, 0)) < np.clip(4 * spread, 0.3 * pixel, pixel)
+    inliers = np.hypot(errors, backwards) < pixel
     parallax = float(np.quantile(advance[inliers], 0.75)) if inliers.any() else 0.0
-    return Motion(turn, direction, parallax, spread**2 * float(np.trace(covariance[:3, :3])) / 3, inliers)
+    return Motion(turn, direction, parallax, float(np.trace(covariance[:3, :3])) / 3, inliers)
 
 
-def _search(first: Floats, second: Floats, pixel: float) -> tuple[Rotation, Floats]:
+def _search(first: Floats, second: Floats, pixel: float) -> tuple[Floats, Floats]:
     """Fit a small rotation for each candidate direction, and keep the pair that explains most features."""
     across, along, _ = _circle_axes(first, _CANDIDATES[:, None])
     flow = second - first
@@ -85,7 +90,7 @@ def _search(first: Floats, second: Floats, pixel: float) -> tuple[Rotation, Floa
     misses = left**2 + np.minimum(np.stack([advance, -advance]), 0) ** 2
     costs = np.log1p(misses / (0.1 * scale) ** 2).sum(-1)
     backwards, best = np.unravel_index(costs.argmin(), costs.shape)
-    return Rotation.from_rotvec(turns[best, :, 0]), _CANDIDATES[best] * (-1 if backwards else 1)
+    return Rotation.from_rotvec(turns[best, :, 0]).as_matrix(), _CANDIDATES[best] * (-1 if backwards else 1)
 
 
 def _circle_axes(rays: Floats, direction: Floats) -> tuple[Floats, Floats, Floats]:

@@ -99,9 +99,10 @@ def _cut_posed(cutter: Cutter, scan: Scan, log_name: str, log: PoseLog, found: d
             for stretch in _split(covered, np.isinf(covered.variances) & (not fused)):
                 if len(stretch) < 2:
                     continue
-                logged = _during(trajectory, stretch.times + seconds).rotations
+                nearby = _on_video_clock(trajectory, stretch, seconds)
+                logged = nearby.at(stretch.times).rotations
                 if fused:
-                    attitudes = attitude.fuse(stretch, logged, float(np.median(np.diff(trajectory.times))))
+                    attitudes = attitude.fuse(stretch, nearby)
                     drifts.append(attitudes.drift)
                     residuals += _residuals(stretch, logged)
                 else:
@@ -160,12 +161,12 @@ def _from_pictures(source: Source, scan: Scan, found: Stabilisation, logged: Rot
     return attitude.from_pictures(scan, stabilisation, mount_rotation(source.flight.mount), logged)
 
 
-def _during(log: Trajectory, times: Any) -> Trajectory:
-    """`log.at(times)`, at a cost that does not grow with the rest of the log."""
-    first, last = np.searchsorted(log.times, times[[0, -1]])
+def _on_video_clock(log: Trajectory, stretch: Scan, offset: float) -> Trajectory:
+    """The rows around a stretch."""
+    first, last = np.searchsorted(log.times, stretch.times[[0, -1]] + offset + [-1, 1])
     rows = slice(max(first - 1, 0), last + 1)
     rotations = None if log.rotations is None else log.rotations[rows]
-    return Trajectory(log.times[rows], log.positions[rows], rotations).at(times)
+    return Trajectory(log.times[rows] - offset, log.positions[rows], rotations)
 
 
 def _split(scan: Scan, starts: Any) -> list[Scan]:

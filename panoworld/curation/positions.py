@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from scipy import sparse
 from scipy.interpolate import make_interp_spline
-from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from panoworld.arrays import Array, Floats
 from panoworld.curation.rotations import robust_deviation
+from panoworld.curation.smoothing import JERK, whittaker
 
 _SMOOTHED_RATE = 25
-_ORDER = 3
-_STIFFNESSES = 10.0 ** np.arange(-4, 10.1, 0.5)
 _LONGEST_SPIKE = 1.0
 _SHORTEST_GAP = 0.3
 _SMALLEST_JUMP = 0.1
@@ -106,46 +103,19 @@ def _find_outliers(times: Floats, positions: Floats, resolution: float) -> tuple
 
 def _fit_piece(times: Floats, positions: Floats, resolution: float, exact: bool) -> Piece:
     start, end = float(times[0]), float(times[-1])
-    if exact or len(times) <= 2 * _ORDER:
+    if exact or len(times) <= 2 * JERK:
         return Piece(start, end, make_interp_spline(times, positions, 1), resolution / 2, 0.0)
     origin, counts = positions[0], np.ones(len(times))
     times, positions = times - start, positions - origin
-    if (size := int(min(len(times) / times[-1] / _SMOOTHED_RATE, len(times) / (2 * _ORDER + 1)))) > 1:
+    if (size := int(min(len(times) / times[-1] / _SMOOTHED_RATE, len(times) / (2 * JERK + 1)))) > 1:
         firsts = np.arange(0, len(times), size)
         counts = np.diff(np.append(firsts, len(times)))
         times = np.add.reduceat(times, firsts) / counts
         positions = np.add.reduceat(positions, firsts) / counts[:, None]
-    fits = [_smooth(times, axis, counts / counts.max()) for axis in positions.T]
+    fits = [whittaker(times, axis, counts / counts.max()) for axis in positions.T]
     smooth = np.column_stack([values for values, _, _ in fits])
     curve = make_interp_spline(times + start, smooth + origin, 3)
     # Between slow samples the path is unknown by a part of how much it bends there.
     bends = np.linalg.norm(curve(times + start, 2), axis=1) * np.gradient(times) ** 2 / 8
     error = max(resolution / 2, float(np.linalg.norm([error for _, error, _ in fits])), float(np.median(bends)) / 2)
     return Piece(start, end, curve, error, float(np.linalg.norm([error / reach for _, error, reach in fits])))
-
-
-def _smooth(times: Floats, values: Floats, weights: Floats) -> tuple[Floats, float, float]:
-    """Whittaker smoothing of jerk, as stiff as the values make most likely.
-
-    Returns the smooth values, the noise left in them, and the seconds over which they were averaged.
-    """
-    interval = float(np.median(np.diff(times)))
-    jerk = sparse.eye_array(len(times), format="csr")
-    for order in range(1, _ORDER + 1):
-        jerk = sparse.diags_array(order * interval / (times[order:] - times[:-order])) @ (jerk[1:] - jerk[:-1])
-    penalty = jerk.T @ jerk
-    bands = np.array([np.pad(penalty.diagonal(band), (0, band)) for band in range(_ORDER + 1)])
-    roughness = penalty @ values
-    freedom = len(times) - _ORDER
-    fits = []
-    for stiffness in _STIFFNESSES[_STIFFNESSES * bands.max() < 1e13]:
-        system = stiffness * bands
-        system[0] += weights
-        factor = cholesky_banded(system, lower=True)
-        noise = cho_solve_banded((factor, True), stiffness * roughness)
-        variance = max((weights @ noise**2 + stiffness * np.sum((jerk @ (values - noise)) ** 2)) / freedom, 1e-20)
-        cost = freedom * np.log(variance / stiffness) + 2 * np.log(factor[0]).sum()
-        fits.append((cost, stiffness, variance, noise))
-    _, stiffness, variance, noise = min(fits, key=lambda fit: fit[0])
-    samples = max(1.0, 3 * stiffness ** (1 / (2 * _ORDER)))
-    return values - noise, float(np.sqrt(variance / samples)), samples * interval / 2

@@ -20,6 +20,7 @@ LEAST_CONFIDENCE = 0.4
 _GRID = 0.025
 _TURN_SECONDS = 0.2
 _LONGEST_COMPARISON = 120.0
+_REFINING_TIMES = 4000
 _WORST_MISMATCH = 0.5
 
 Signal = Callable[[Floats], tuple[Floats, Array]]
@@ -123,12 +124,14 @@ def _align(video_clock: Floats, seen: Signal, log_clock: Floats, logged: Signal,
     rival = min([1.0, *mismatches[dips[np.abs(dips - best) * _GRID > _TURN_SECONDS]]])
 
     coarse = log_grid[0] - video_grid[-1] + best * _GRID
-    vectors, known = seen(video_clock)
+    # Interpolation hides jitter, so evenly spaced times would favour the shifts that fall between the log's rows.
+    times = np.sort(np.random.default_rng(0).uniform(video_clock[0], video_clock[-1], _REFINING_TIMES))
+    vectors, known = seen(times)
     for end in (-_GRID, _GRID):
-        known &= logged(video_clock + coarse + end)[1]
+        known &= logged(times + coarse + end)[1]
 
     def mismatch(shift: float) -> float:
-        other = logged(video_clock[known] + coarse + shift)[0]
+        other = logged(times[known] + coarse + shift)[0]
         other = best_rotation(vectors[known].T @ other).apply(other) if free else other
         return float(((vectors[known] - other) ** 2).sum())
 

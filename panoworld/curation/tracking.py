@@ -1,11 +1,9 @@
 """Rotation from frame to frame, from the pictures alone.
 
-Each frame is turned to face as a recent key frame does, so that features keep their shape and errors add up only
-from one key frame to the next.
+Every frame is matched with a recent key frame, so errors add up only from one key frame to the next.
 """
 
 from dataclasses import dataclass, field
-from typing import cast
 
 import cv2
 import numpy as np
@@ -13,20 +11,20 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.curation.epipolar import Motion, solve_motion
-from panoworld.geometry.sphere import latitudes, pixels_to_rays, rays_to_pixels, rotate_panorama
+from panoworld.curation.patches import SIDE, build_pyramid, cut_patches, find_patches
+from panoworld.geometry.sphere import latitudes
 
 PHASE_VARIANCE = float(np.radians(0.5) ** 2)
 """Marks a step whose features failed, and whose turn is phase correlation's yaw."""
-FEWEST_FEATURES = 16
-_GRID_ROWS = 14
-_HIGHEST_LATITUDE = np.radians(68)
-_WINDOW = 11
-_KEY_PARALLAX_PIXELS = 5
-_KEY_FRAMES_APART = 30
-_LEAST_LIKENESS = 0.7
+_FEWEST_FEATURES = 16
+_KEY_PARALLAX_PIXELS = 12
+_KEY_FRAMES_APART = 60
+_WORST_STRETCH = 0.4
+_LEAST_LIKENESS = 0.8
+_BEST_PRECISION_PIXELS = 0.02
+_STILL_PIXELS = 0.25
 _PHASE_HEIGHT = 96
 _LEAST_PHASE_PEAK = 0.25
-_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.01)
 
 
 @dataclass
@@ -48,100 +46,100 @@ class Tracker:
     def __init__(self, usable: Array) -> None:
         """`usable` (height, width) is false where features must not be taken."""
         self.steps: list[Step] = []
-        self._usable = cv2.erode(usable.astype(np.uint8), np.ones((_WINDOW, _WINDOW), np.uint8)).astype(bool)
+        self._usable = cv2.erode(usable.astype(np.uint8), np.ones((SIDE, SIDE), np.uint8)).astype(bool)
         self._pixel = np.pi / len(usable)
-        self._direction: Floats | None = None
         self._previous: Pixels = np.zeros(usable.shape, np.uint8)
+        self._direction: Floats | None = None
 
     def add(self, image: Pixels) -> None:
+        pyramid = build_pyramid(image)
         if not self.steps:
-            self._lose(image, Step())
+            self.steps.append(Step())
+            self._set_key(pyramid)
+        elif not self._follow(pyramid, self.steps[-1].turn, levels=3):
+            self._recover(image, pyramid)
+        self._previous = image
+
+    def _recover(self, image: Pixels, pyramid: list[Floats]) -> None:
+        """Try again from the frame before, facing as phase correlation suggests. Failing that, start afresh."""
+        self._set_key(build_pyramid(self._previous))
+        yaw, peak = phase_yaw(self._previous, image, self._usable)
+        turn = np.array([0, 0, yaw])
+        if self._follow(pyramid, turn, levels=4):
             return
-        last = self.steps[-1]
-        followed = self._follow(
-            image, Rotation.from_rotvec(last.turn if last.variance < PHASE_VARIANCE else np.zeros(3))
-        )
-        if not followed:
-            self._set_key(self._previous)
-            yaw, peak = phase_yaw(self._previous, image, self._usable)
-            turn = np.array([0, 0, yaw])
-            self._direction = None
-            if not self._follow(image, Rotation.from_rotvec(turn)):
-                blank = min(len(self._rays), len(_corners(image, self._usable))) < 2 * FEWEST_FEATURES
-                self._lose(image, Step(turn, PHASE_VARIANCE) if peak >= _LEAST_PHASE_PEAK else Step(cut=not blank))
-        self._previous = image
+        before = len(self._patches)
+        self._set_key(pyramid)
+        blank = min(before, len(self._patches)) < 2 * _FEWEST_FEATURES
+        self.steps.append(Step(turn, PHASE_VARIANCE) if peak >= _LEAST_PHASE_PEAK else Step(cut=not blank))
 
-    def _lose(self, image: Pixels, step: Step) -> None:
-        self.steps.append(step)
-        self._set_key(image)
-        self._previous = image
+    def _set_key(self, pyramid: list[Floats], carried: Array | None = None) -> None:
+        """Patches that are `carried` over keep their first look, so the error of this frame cancels at the next."""
+        if carried is None:
+            self._patches = cut_patches(pyramid, self._usable, np.zeros((0, 3)))
+            self._moved = self._patches.places
+        else:
+            moved = self._moved[carried] @ self._attitudes[-1]
+            fresh = cut_patches(pyramid, self._usable, moved[:, 0])
+            self._patches = self._patches[carried].turned(self._attitudes[-1]).joined(fresh)
+            self._moved = np.concatenate([moved, fresh.places])
+        self._rays = self._moved[:, 0]
+        self._found_at_key = len(self._patches)
+        self._attitudes = [np.eye(3)]
+        self._direction = None
 
-    def _set_key(self, image: Pixels) -> None:
-        self._key, self._points = image, _corners(image, self._usable)
-        self._rays = self._seen = self._to_rays(self._points)
-        self._patches = _patches(image, self._points)
-        self._found_at_key = len(self._points)
-        self._attitudes = [Rotation.identity()]
-
-    def _follow(self, image: Pixels, guess: Rotation) -> bool:
-        """Append the step to `image`, unless too few of the key frame's features can be found in it."""
-        attitude = self._attitudes[-1] * guess
+    def _follow(self, pyramid: list[Floats], guess: Floats, levels: int) -> bool:
+        """Append the step to a picture, unless too few of the key frame's features can be found in it."""
+        attitude = self._attitudes[-1] @ Rotation.from_rotvec(guess).as_matrix()
         for _ in range(3):
-            matched = self._match(image, attitude)
+            matched = self._match(pyramid, attitude, levels)
             if matched is None:
                 return False
-            motion, kept, seen = matched
-            attitude = motion.turn * attitude
-            # Patches are compared without rotation, so a poor guess is worth a second look.
-            if motion.turn.magnitude() < 4 * self._pixel:
+            motion, kept, moved = matched
+            attitude = motion.turn @ attitude
+            # A poor guess loses features that a second look finds.
+            if np.abs(motion.turn - np.eye(3)).max() < 3 * self._pixel:
                 break
-        if motion.variance >= PHASE_VARIANCE:
-            return False
-        self.steps.append(Step((self._attitudes[-1].inv() * attitude).as_rotvec(), motion.variance))
+        self.steps.append(Step(Rotation.from_matrix(self._attitudes[-1].T @ attitude).as_rotvec(), motion.variance))
         self._attitudes.append(attitude)
-        self._points, self._rays, self._patches = self._points[kept], self._rays[kept], self._patches[kept]
-        self._seen = motion.turn.apply(seen)
+        self._moved = moved @ motion.turn.T
         span = len(self._attitudes) - 1
         # The direction is searched for afresh until parallax is plain enough to hold it.
-        self._direction = motion.direction if motion.parallax > self._pixel else self._direction
+        self._direction = motion.direction if motion.parallax > 2 * self._pixel else None
         if motion.parallax > 0.3 * self._pixel:
-            travels = Rotation.concatenate(self._attitudes[1:]).apply(motion.direction, inverse=True)
-            for step, travel in zip(self.steps[-span:], travels * motion.parallax / span, strict=True):
+            travels = motion.direction @ np.array(self._attitudes[1:]) * motion.parallax / span
+            for step, travel in zip(self.steps[-span:], travels, strict=True):
                 step.travel = travel
-        worn = len(kept) < 0.6 * self._found_at_key or motion.parallax > _KEY_PARALLAX_PIXELS * self._pixel
+        worn = kept.sum() < 0.6 * self._found_at_key or motion.parallax > _KEY_PARALLAX_PIXELS * self._pixel
         if worn or span >= _KEY_FRAMES_APART:
-            self._set_key(image)
-            self._direction = None
+            stretches = np.linalg.svd(self._moved[:, 1:], compute_uv=False) / self._pixel
+            self._set_key(pyramid, kept & (np.abs(np.log(stretches)).max(1) < _WORST_STRETCH))
+        elif kept.mean() < 0.9:
+            self._patches, self._moved, self._rays = self._patches[kept], self._moved[kept], self._rays[kept]
         return True
 
-    def _match(self, image: Pixels, attitude: Rotation) -> tuple[Motion, Array, Floats] | None:
-        """The motion that remains after `attitude`, the features that agree with it, and their rays in `image`."""
-        if len(self._points) < FEWEST_FEATURES:
+    def _match(self, pyramid: list[Floats], attitude: Floats, levels: int) -> tuple[Motion, Array, Floats] | None:
+        """The motion that remains after `attitude`, which patches were found, and where all of them lie."""
+        patches = self._patches
+        needed = max(_FEWEST_FEATURES, 0.25 * len(patches))
+        moved, likeness, noise = find_patches(patches, pyramid, attitude, self._moved, levels)
+        found = likeness > _LEAST_LIKENESS
+        if found.sum() < needed:
             return None
-        turned = rotate_panorama(image, attitude.inv())
-        start = np.column_stack(rays_to_pixels(self._seen, *image.shape)).astype(np.float32)
-        points, status, _ = cv2.calcOpticalFlowPyrLK(
-            self._key,
-            turned,
-            self._points,
-            start,
-            winSize=(_WINDOW, _WINDOW),
-            maxLevel=3,
-            criteria=_STOP,
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        )
-        likeness = np.einsum("ij,ij->i", self._patches, _patches(turned, points))
-        found = np.flatnonzero(status.ravel().astype(bool) & (likeness > _LEAST_LIKENESS))
-        needed = max(FEWEST_FEATURES, 0.3 * len(self._points))
-        if len(found) < needed:
-            return None
-        rays = self._to_rays(points[found])
-        motion = solve_motion(self._rays[found], rays, self._pixel, self._direction)
-        return (motion, found[motion.inliers], rays[motion.inliers]) if motion.inliers.sum() >= needed else None
+        used = found & ~self._fixed_to_camera(moved[:, 0] @ attitude, found)
+        covariances = patches.covariances[used, :2, :2] * (4 * noise[used, None, None] + 1)
+        covariances += _BEST_PRECISION_PIXELS**2 * np.eye(2)
+        steps = moved[used, 1:]
+        spreads = steps.transpose(0, 2, 1) @ covariances @ steps
+        motion = solve_motion(self._rays[used], moved[used, 0], spreads, self._pixel, self._direction)
+        found[used] = motion.inliers
+        return (motion, found, moved) if found.sum() >= needed and motion.variance < PHASE_VARIANCE else None
 
-    def _to_rays(self, points: Array) -> Floats:
-        columns, rows = points.astype(float).T
-        return pixels_to_rays(columns, rows, *self._usable.shape)
+    def _fixed_to_camera(self, rays: Floats, found: Array) -> Array:
+        """Features that have not moved in the picture while the scene has: a drone's arms, a hand, a logo."""
+        still = found & (np.linalg.norm(rays - self._rays, axis=1) < _STILL_PIXELS * self._pixel)
+        moving = found.sum() - still.sum()
+        bunched = np.linalg.norm(rays[still].sum(0)) > 0.7 * still.sum()
+        return np.asarray(still & (moving >= _FEWEST_FEATURES and (moving > still.sum() or bunched)))
 
 
 def phase_yaw(first: Pixels, second: Pixels, usable: Array) -> tuple[float, float]:
@@ -158,38 +156,3 @@ def phase_yaw(first: Pixels, second: Pixels, usable: Array) -> tuple[float, floa
     correlation = np.fft.irfft(phases[: _PHASE_HEIGHT // 2], fine) * fine / _PHASE_HEIGHT
     yaw = 2 * np.pi * correlation.argmax() / fine
     return float((yaw + np.pi) % (2 * np.pi) - np.pi), float(correlation.max())
-
-
-def _corners(image: Pixels, usable: Array) -> Array:
-    """Columns and rows (N, 2) of the best corner in each cell of an equal-area grid.
-
-    A drone or a hand then holds no more of the features than of the sphere, however sharp it is.
-    """
-    height, width = image.shape
-    shrink = 2 if height > 200 else 1
-    small = cv2.resize(image, (width // shrink, height // shrink), interpolation=cv2.INTER_AREA)
-    strength = cv2.cornerMinEigenVal(small, 5) * usable[::shrink, ::shrink][: len(small), : small.shape[1]]
-    margin = _WINDOW // shrink
-    strength[:, :margin] = strength[:, -margin:] = 0
-    edges = np.linspace(_HIGHEST_LATITUDE, -_HIGHEST_LATITUDE, _GRID_ROWS + 1)
-    rows = ((0.5 - edges / np.pi) * len(small)).astype(int)
-    corners = []
-    for top, bottom, latitude in zip(rows, np.maximum(rows[1:], rows[:-1] + 1), edges[1:], strict=False):
-        cell = max(3, round((bottom - top) / np.cos(latitude)))
-        band = strength[top:bottom, : small.shape[1] // cell * cell]
-        cells = band.reshape(bottom - top, -1, cell).transpose(1, 0, 2).reshape(-1, (bottom - top) * cell)
-        row, column = np.divmod(cells.argmax(1), cell)
-        found = np.column_stack([column + cell * np.arange(len(cells)), row + top])
-        corners.append(found[cells.max(1) > 2e-5])
-    return np.asarray(np.concatenate(corners) * shrink, np.float32)
-
-
-def _patches(image: Pixels, points: Array) -> Floats:
-    """The neighbourhood of each point (N, window²), with zero mean and unit length."""
-    if not len(points):
-        return np.zeros((0, _WINDOW**2), np.float32)
-    rows, columns = np.divmod(np.arange(_WINDOW**2, dtype=np.float32), _WINDOW)
-    reach = _WINDOW // 2
-    values = cv2.remap(image, points[:, :1] + columns - reach, points[:, 1:] + rows - reach, cv2.INTER_LINEAR)
-    centred = values - values.mean(1, keepdims=True, dtype=np.float32)
-    return cast(Floats, centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-3))

@@ -1,0 +1,71 @@
+"""Rendered flights with known poses, curated in this process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from panoworld.curation.planning import plan_flight
+from panoworld.curation.rotations import about_up
+from panoworld.curation.scan import join_scans, scan_segment
+from panoworld.curation.sources import find_sources
+from panoworld.geometry.poses import arc_length
+from panoworld.media.footage import probe_footage
+
+
+def only_source(folder, settings):
+    (source,), _ = find_sources(str(folder), settings, skip=str(folder / "dataset"))
+    assert source.problem is None, source.problem
+    return source
+
+
+def scan_folder(folder, settings):
+    """The scan of the one video in `folder`. Its frames' copies go to `folder`/dataset."""
+    source = only_source(folder, settings)
+    footage = probe_footage(source.video.location, source.flight.layout)
+    scratch = str(folder / "dataset")
+    parts = [scan_segment(source, footage, number, settings.height, scratch) for number in range(len(footage.segments))]
+    return join_scans([scan for scan, _ in parts])
+
+
+def plan_with_log(folder, scan, log, settings):
+    """Plan the scanned video of `folder` with `log` beside it, or with none."""
+    log_file = folder / "flight.tum"
+    log_file.unlink(missing_ok=True)
+    if log is not None:
+        log_file.write_text(log if isinstance(log, str) else log.to_tum())
+    return plan_flight(only_source(folder, settings), scan, settings, [])
+
+
+@dataclass
+class Errors:
+    """The worst of a flight's clips. Angles are degrees."""
+
+    residual: float
+    """The largest true rotation of any frame from its clip's first."""
+    attitude: float
+    """Between the true attitude of a clip's first frame and the level heading that it claims."""
+    tilt: float
+    spacing: float
+    """The mean true distance between frames."""
+    position: float
+
+
+def measure(plan, scan, truth):
+    assert plan.clips, plan.record.problems
+    times_of_copies = dict(zip(map(tuple, scan.copies), scan.times, strict=True))
+    rows = []
+    for clip_plan in plan.clips:
+        clip = clip_plan.clip
+        shot = truth.at(np.array([times_of_copies[tuple(copy)] for copy in clip_plan.copies])).rotations
+        curated = shot * Rotation.from_rotvec(clip_plan.turns)
+        centres = truth.at(np.array(clip.times)).positions
+        angles = [
+            (curated[0].inv() * curated).magnitude().max(),
+            (curated[0].inv() * about_up(clip.heading)).magnitude(),
+            np.arccos(min(curated[0].as_matrix()[2, 2], 1)),
+        ]
+        position = np.linalg.norm(centres - (clip.positions or centres), axis=1).max()
+        rows.append([*np.degrees(angles), arc_length(centres)[-1] / (clip.frames - 1), position])
+    worst = np.max(rows, axis=0)
+    return Errors(*worst[:3], np.mean(rows, axis=0)[3], worst[4])
