@@ -46,7 +46,7 @@ def solve_motion(first: Floats, second: Floats, spreads: Floats, pixel: float, d
     `spreads` (N, 3, 3) are the covariances of the matches, up to one factor.
     `direction` is where to start looking for the direction of travel; without it the whole sphere is searched.
     """
-    turn = np.eye(3)
+    turn: Floats = np.eye(3)
     if direction is None:
         turn, direction = _search(first, second, pixel)
     for _ in range(_REFINEMENTS):

@@ -22,7 +22,7 @@ _HIGHEST_LATITUDE = np.radians(68)
 _FAINTEST_CORNER = 1e-5
 _STRETCH_STIFFNESS = 100.0
 """Squared grey levels that a patch pays for doubling in size, which holds those with too little texture."""
-_DOWN, _ACROSS = np.divmod(np.arange(SIDE**2, dtype=np.float32), SIDE) - np.float32(SIDE // 2)
+_DOWN, _ACROSS = np.indices((SIDE, SIDE), np.float32).reshape(2, -1) - SIDE // 2
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def cut_patches(pyramid: list[Floats], usable: Array, taken: Floats) -> Patches:
     solvers = np.zeros((len(rays), len(pyramid), 6, SIDE**2), np.float32)
     for level in reversed(range(len(pyramid))):
         values[:, level] = _sample_all(pyramid[level], places, 2.0**level)
-        down, across = np.gradient(values[:, level].reshape(-1, SIDE, SIDE), axis=(1, 2))
-        slopes = [slope.reshape(-1, SIDE**2) for slope in (across, down)]
+        squares = values[:, level].reshape(-1, SIDE, SIDE)
+        slopes = [np.gradient(squares, axis=axis).reshape(-1, SIDE**2) for axis in (2, 1)]
         stretches = [slope * offset for slope in slopes for offset in (_ACROSS, _DOWN)] if level == 0 else []
         jacobians = np.stack([*slopes, *stretches], axis=1)
         jacobians -= jacobians.mean(2, keepdims=True)

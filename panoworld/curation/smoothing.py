@@ -49,7 +49,7 @@ def kalman_separate(times: Floats, measured: Floats, noise: Floats, walk: Floats
     in its information form.
     """
     count, intervals = len(times), np.diff(times)
-    same, steps = sparse.eye_array(count, format="csr"), _derivative(np.arange(count), 1)
+    same, steps = sparse.eye_array(count, format="csr"), _derivative(np.arange(count, dtype=float), 1)
     without, cost = _fit(sparse.vstack([same, steps]), np.concatenate([noise, walk]), measured)
 
     # The unknowns alternate, walk then drift, which keeps the system banded.

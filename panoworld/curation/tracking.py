@@ -49,6 +49,7 @@ class Tracker:
         self._usable = cv2.erode(usable.astype(np.uint8), np.ones((SIDE, SIDE), np.uint8)).astype(bool)
         self._pixel = np.pi / len(usable)
         self._previous: Pixels = np.zeros(usable.shape, np.uint8)
+        self._attitudes: list[Floats] = []
         self._direction: Floats | None = None
 
     def add(self, image: Pixels) -> None:

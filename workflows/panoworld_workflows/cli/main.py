@@ -4,6 +4,7 @@ import gc
 
 import typer
 
+from panoworld_workflows.cli.bench import bench
 from panoworld_workflows.cli.datasets import curate, export
 from panoworld_workflows.cli.models import generate, serve
 from panoworld_workflows.cli.poses import poses
@@ -26,6 +27,7 @@ app.command()(generate)
 app.command()(serve)
 app.command()(simulate)
 app.command()(poses)
+app.command()(bench)
 
 
 @app.callback()

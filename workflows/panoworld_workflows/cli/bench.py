@@ -1,0 +1,42 @@
+"""`panoworld bench`."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import typer
+
+from panoworld.errors import InputError
+from panoworld_workflows.cli.common import AsJson, Assignments, command, settings_from
+
+
+def _curate(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld.benchmarks.curate import CurateBenchSettings, bench_curate
+
+    settings = settings_from(CurateBenchSettings, assignments)
+
+    from panoworld_actors.curation import curate
+    from panoworld_actors.runtime import ray_session
+
+    with ray_session():
+        return bench_curate(settings, lambda *job: curate(*job).version.manifest["clips"])
+
+
+BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {"curate": _curate}
+"""Each takes the `--set` options, and returns `results`: a list with a `name` and a `speedup` in every entry."""
+
+
+def bench(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(BENCHMARKS)}.")],
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time one thing beside its baseline."""
+    with command(as_json) as output:
+        if name not in BENCHMARKS:
+            raise InputError(name, "is not a benchmark", f"Use one of {', '.join(BENCHMARKS)}")
+        report = dict(BENCHMARKS[name](assignments))
+        if not as_json:
+            report["results"] = {
+                row["name"]: {k: v for k, v in row.items() if k != "name"} for row in report["results"]
+            }
+        output.show(report)
