@@ -1,130 +1,101 @@
-"""A ray caster for scenes of blocks. Its inner loops run along a row of rays, so that they vectorise."""
+"""Panoramas and their depth, traced a batch of square tiles at a time."""
+
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.compiled import compiled
-from panoworld.geometry.sphere import pixel_rays, resize_panorama
+from panoworld.geometry.sphere import pixels_to_rays, resize_panorama
 from panoworld.simulation.scenes import Scene
+from panoworld.simulation.shading import shade
+from panoworld.simulation.surfaces import FINDING, look_up_hits, look_up_sky
+from panoworld.simulation.tracing import FAR, PACKET, RAYS, TILE, trace
 
-_FAR = np.float32(1e4)
-_HAZE_DISTANCE = 60.0
-_AMBIENT = 0.55
+_BATCH = 128  # packets: few enough to stay in the processor's cache from one stage to the next
+_BOUNCES = 2
 
 
 def render(scene: Scene, position: Floats, height: int, rotation: Rotation | None = None, samples: int = 2) -> Pixels:
     """The panorama seen from a pose, with `samples` × `samples` rays a pixel."""
-    rays = pixel_rays(height * samples, 2 * height * samples)
-    to_world = np.eye(3) if rotation is None else rotation.as_matrix()
-    # Everything is given relative to the camera, which keeps float32 exact enough far from the origin.
-    arrays = (to_world, position, scene.blocks - position, scene.block_colours, scene.ground_colours, scene.sky_colours)
-    image = _trace(rays, *(np.ascontiguousarray(array, np.float32) for array in (*arrays, scene.sun, scene.texture)))
-    return resize_panorama(image, height)
+    rows, (nodes, planes), light = height * samples, scene.hierarchy, scene.lighting
+    looks = (planes, scene.surfaces, scene.materials, scene.texels, scene.noise, light.record["sun"][0])
+    image, spread = np.empty((*_padded(rows), 3), np.uint8), np.float32(np.pi / rows)
+    shadows, findings, stack = np.empty(_BATCH, PACKET), np.empty(_BATCH, FINDING), np.empty(len(nodes), np.int32)
+    for first, packets in _camera_packets(position, rotation, rows):
+        findings["colour"], findings["share"] = 0, 1
+        for _ in range(_BOUNCES):
+            trace(packets, nodes, planes, stack, False)
+            look_up_hits(packets, shadows, findings, *looks, spread)
+            if light.picture is not None:
+                look_up_sky(packets, findings, light.picture.reshape(-1, 3), len(light.picture))
+            trace(shadows[: len(packets)], nodes, planes, stack, True)
+            if not shade(packets, shadows, findings, scene.noise, light.record, float(spread)):
+                break
+        _develop(findings[: len(packets)], first, image)
+    return resize_panorama(np.ascontiguousarray(image[:rows, : 2 * rows]), height)
+
+
+def render_depth(scene: Scene, position: Floats, height: int, rotation: Rotation | None = None) -> Floats:
+    """Metres (height, 2·height) along the ray through each pixel's centre. The sky is infinitely far."""
+    stack, tiles = np.empty(len(scene.hierarchy.nodes), np.int32), []
+    for _, packets in _camera_packets(position, rotation, height):
+        trace(packets, *scene.hierarchy, stack, False)
+        tiles.append(np.where(packets["plane"] < 0, np.inf, packets["distance"]))
+    rows, columns = _padded(height)
+    depth = np.concatenate(tiles).reshape(rows // TILE, -1, TILE, TILE).swapaxes(1, 2).reshape(rows, columns)
+    return depth[:height, : 2 * height]
+
+
+def _padded(height: int) -> tuple[int, int]:
+    return height + -height % TILE, 2 * height + -2 * height % TILE
+
+
+@functools.lru_cache(maxsize=2)
+def _tiled_rays(height: int) -> Array:
+    """Body-frame directions (tiles, 3, RAYS), row by row of tiles."""
+    rows, columns = _padded(height)
+    rays = np.empty((rows // TILE, columns // TILE, 3, TILE, TILE), np.float32)
+    for band, top in enumerate(range(0, rows, TILE)):
+        across, down = np.meshgrid(np.arange(columns, dtype=float), np.arange(top, top + TILE, dtype=float))
+        rays[band] = pixels_to_rays(across, down, height, 2 * height).reshape(TILE, -1, TILE, 3).transpose(1, 3, 0, 2)
+    return rays.reshape(-1, 3, RAYS)
+
+
+def _camera_packets(position: Floats, rotation: Rotation | None, height: int) -> Iterator[tuple[int, Array]]:
+    """Each batch's first tile and its packets, which the next batch overwrites."""
+    rays, packets = _tiled_rays(height), np.empty(_BATCH, PACKET)
+    eye, to_world = np.float32(position), np.float32(np.eye(3) if rotation is None else rotation.as_matrix())
+    for first in range(0, len(rays), _BATCH):
+        batch = rays[first : first + _BATCH]
+        _aim(batch, eye, to_world, packets)
+        yield first, packets[: len(batch)]
 
 
 @compiled
-def _nearest_blocks(origins: Array, inverses: Array, blocks: Array, distances: Array, hits: Array) -> None:
-    """Lower `distances` and set `hits` where a ray, given as (3, N) origins and 1/directions, meets a block."""
-    for block in range(len(blocks)):
-        x0, y0, z0 = blocks[block, 0, 0], blocks[block, 0, 1], blocks[block, 0, 2]
-        x1, y1, z1 = blocks[block, 1, 0], blocks[block, 1, 1], blocks[block, 1, 2]
-        for ray in range(len(distances)):
-            ax, bx = (x0 - origins[0, ray]) * inverses[0, ray], (x1 - origins[0, ray]) * inverses[0, ray]
-            ay, by = (y0 - origins[1, ray]) * inverses[1, ray], (y1 - origins[1, ray]) * inverses[1, ray]
-            az, bz = (z0 - origins[2, ray]) * inverses[2, ray], (z1 - origins[2, ray]) * inverses[2, ray]
-            enter = max(min(ax, bx), min(ay, by), min(az, bz))
-            leave = min(max(ax, bx), max(ay, by), max(az, bz))
-            nearer = (enter < leave) & (enter > 0) & (enter < distances[ray])
-            distances[ray] = enter if nearer else distances[ray]
-            hits[ray] = block if nearer else hits[ray]
-
-
-@compiled
-def _noise(texture: Array, u: float, v: float) -> float:
-    left, top = np.floor(u), np.floor(v)
-    across, down = u - left, v - top
-    across, down = across * across * (3 - 2 * across), down * down * (3 - 2 * down)
-    i, j, k, m = int(left) & 255, int(top) & 255, (int(left) + 1) & 255, (int(top) + 1) & 255
-    near = texture[i, j] + (texture[k, j] - texture[i, j]) * across
-    far = texture[i, m] + (texture[k, m] - texture[i, m]) * across
-    return float(near + (far - near) * down - 0.5)
-
-
-@compiled
-def _pattern(texture: Array, u: float, v: float, footprint: float) -> float:
-    """Octaves of noise about zero, without those finer than a ray's footprint, which would alias."""
-    total, frequency, amplitude = 0.0, 0.45, 1.0
-    while frequency * footprint < 0.25 and frequency < 20:
-        fade = min(1.0, 2 - 8 * frequency * footprint)
-        total += amplitude * fade * _noise(texture, u * frequency + 17 * amplitude, v * frequency)
-        frequency, amplitude = frequency * 3.1, amplitude * 0.45
-    return total
-
-
-@compiled
-def _trace(
-    rays: Array,
-    to_world: Array,
-    eye: Array,
-    blocks: Array,
-    block_colours: Array,
-    ground_colours: Array,
-    sky_colours: Array,
-    sun: Array,
-    texture: Array,
-) -> Array:
-    height, width = rays.shape[:2]
-    image = np.empty((height, width, 3), np.uint8)
-    camera, directions = np.zeros((3, width), np.float32), np.empty((3, width), np.float32)
-    inverses, points, sunward = np.empty_like(camera), np.empty_like(camera), np.empty_like(camera)
-    distances, shadow_distances = np.empty(width, np.float32), np.empty(width, np.float32)
-    hits, shadows = np.empty(width, np.int32), np.empty(width, np.int32)
-    for axis in range(3):
-        sunward[axis] = 1 / sun[axis]
-    for row in range(height):
-        for column in range(width):
-            for axis in range(3):
-                along = np.float32(1e-9)
-                for body_axis in range(3):
-                    along += to_world[axis, body_axis] * rays[row, column, body_axis]
-                directions[axis, column], inverses[axis, column] = along, 1 / along
-            distances[column] = min(-eye[2] * inverses[2, column], _FAR) if directions[2, column] < 0 else _FAR
-        hits[:], shadows[:], shadow_distances[:] = -1, -1, _FAR
-        _nearest_blocks(camera, inverses, blocks, distances, hits)
+def _aim(rays: Array, eye: Array, to_world: Array, packets: Array) -> None:
+    for index in range(len(rays)):
+        packet = packets[index]
         for axis in range(3):
-            for column in range(width):
-                points[axis, column] = directions[axis, column] * (distances[column] - np.float32(1e-3))
-        _nearest_blocks(points, sunward, blocks, shadow_distances, shadows)
+            start, x, y, z = eye[axis], to_world[axis, 0], to_world[axis, 1], to_world[axis, 2]
+            for ray in range(RAYS):
+                packet.direction[axis, ray] = (
+                    x * rays[index, 0, ray] + y * rays[index, 1, ray] + z * rays[index, 2, ray]
+                )
+                packet.origin[axis, ray], packet.distance[ray] = start, FAR
 
-        for column in range(width):
-            distance, block, up = distances[column], hits[column], directions[2, column]
-            if distance >= _FAR:
-                blend = np.sqrt(max(up, 0.0))
+
+@compiled
+def _develop(findings: Array, first: int, image: Array) -> None:
+    for index in range(len(findings)):
+        colour, (top, left) = findings[index].colour, divmod(first + index, image.shape[1] // TILE)
+        for channel in range(3):
+            for ray in range(RAYS):
+                colour[channel, ray] = 255 * min(max(colour[channel, ray], 0.0), 1.0) + 0.5
+        for down in range(TILE):
+            line = image[top * TILE + down, left * TILE :]
+            for across in range(TILE):
                 for channel in range(3):
-                    sky = sky_colours[1, channel] + (sky_colours[0, channel] - sky_colours[1, channel]) * blend
-                    image[row, column, channel] = 255 * sky + 0.5
-                continue
-            normal = 2
-            if block >= 0:
-                for axis in range(2):
-                    side = 0 if directions[axis, column] > 0 else 1
-                    if abs(blocks[block, side, axis] * inverses[axis, column] - distance) < 1e-5 * distance:
-                        normal = axis
-            facing = directions[normal, column]
-            u_axis, v_axis = (normal + 1) % 3, (normal + 2) % 3
-            footprint = distance * np.pi / height / np.sqrt(abs(facing))
-            u, v = eye[u_axis] + points[u_axis, column], eye[v_axis] + points[v_axis, column]
-            pattern = _pattern(texture, u + 40.0 * block, v, footprint)
-            sunlight = max(0.0, -np.sign(facing) * sun[normal]) if shadows[column] < 0 else 0.0
-            light = _AMBIENT + 0.06 * normal + 0.45 * sunlight
-            haze = distance / (distance + _HAZE_DISTANCE)
-            for channel in range(3):
-                if block >= 0:
-                    albedo = block_colours[block, channel] * (1 + 0.5 * pattern)
-                else:
-                    dark, bright = ground_colours[0, channel], ground_colours[1, channel]
-                    albedo = dark + (bright - dark) * (0.5 + pattern)
-                colour = albedo * light * (1 - haze) + sky_colours[1, channel] * haze
-                image[row, column, channel] = 255 * min(max(colour, 0.0), 1.0) + 0.5
-    return image
+                    line[across, channel] = colour[channel, down * TILE + across]

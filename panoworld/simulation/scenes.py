@@ -1,11 +1,21 @@
-"""Seeded scenes: coloured blocks on textured ground, under a sky with a sun."""
+"""A scene as the renderer takes it, and the plain one: coloured blocks on textured ground."""
 
 import colorsys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from panoworld.arrays import Floats
+from panoworld.arrays import Array, Floats, Pixels
+from panoworld.simulation import shapes
+from panoworld.simulation.hierarchy import Hierarchy, build_hierarchy
+from panoworld.simulation.lighting import Lighting, sun_direction
+from panoworld.simulation.materials import Material, pack_materials, paint
+from panoworld.simulation.shapes import Mesh
+from panoworld.simulation.surfaces import SURFACE
+from panoworld.simulation.tracing import FAR
+
+Part = tuple[Mesh, Material]
 
 GROUND_HUES = {"grass": 0.27, "sand": 0.12, "clay": 0.04, "slate": 0.6}
 SKIES = {
@@ -20,37 +30,49 @@ BLOCK_SPREAD = 7.0
 
 @dataclass(frozen=True)
 class Scene:
-    """Colours are RGB in [0, 1]; lengths are metres in the world frame, with the ground at z = 0."""
+    """Lengths are metres in the world frame."""
 
-    blocks: Floats
-    """(N, 2, 3) lower and upper corners."""
-    block_colours: Floats
-    ground_colours: Floats
-    """(2, 3), mixed by `texture`."""
-    sky_colours: Floats
-    """(2, 3) zenith and horizon."""
-    sun: Floats
-    texture: Floats
+    triangles: Floats
+    """(N, 3, 3)."""
+    hierarchy: Hierarchy
+    surfaces: Array
+    """A SURFACE for each triangle."""
+    materials: Array
+    texels: Pixels
+    noise: Floats
     """(256, 256) white noise, tiled over every surface."""
+    lighting: Lighting
     caption: str
 
 
+def assemble(rng: np.random.Generator, parts: Sequence[Part], lighting: Lighting, caption: str) -> Scene:
+    mesh = shapes.join([mesh for mesh, _ in parts])
+    numbers = {material: number for number, material in enumerate(dict.fromkeys(material for _, material in parts))}
+    surfaces = np.empty(len(mesh.corners), SURFACE)
+    for name in ("normals", "tints", "coordinates"):
+        surfaces[name] = getattr(mesh, name).swapaxes(1, 2)
+    surfaces["material"] = np.repeat([numbers[part[1]] for part in parts], [len(part[0].corners) for part in parts])
+    visible = np.linalg.norm(shapes.area_normals(mesh.corners), axis=1) > 1e-12
+    triangles, noise = mesh.corners[visible], rng.random((256, 256), dtype=np.float32)
+    materials, texels = pack_materials(list(numbers))
+    return Scene(triangles, build_hierarchy(triangles), surfaces[visible], materials, texels, noise, lighting, caption)
+
+
 def make_scene(rng: np.random.Generator, flight: Floats, blocks: int = 16) -> Scene:
-    """A scene built around `flight` (N, 3), so that the camera passes near blocks and never through one."""
+    """A plain scene built around `flight` (N, 3), so that the camera passes near blocks and never through one."""
     ground, sky = str(rng.choice(list(GROUND_HUES))), str(rng.choice(list(SKIES)))
     zenith, horizon, elevation = SKIES[sky]
-    azimuth = rng.uniform(0, 2 * np.pi)
+    sun = sun_direction(rng.uniform(0, 2 * np.pi), elevation)
+    ambient = np.broadcast_to(np.reshape([0.55, 0.61, 0.67], (3, 1, 1)), (3, 2, 3))
+    lighting = Lighting(sun, (0.45, 0.45, 0.45), ambient, zenith, horizon, visibility=60)
     corners = _place_blocks(rng, flight, blocks)
     hue = GROUND_HUES[ground] + rng.uniform(-0.03, 0.03)
-    return Scene(
-        blocks=corners,
-        block_colours=np.array([_colour(rng.random(), rng.uniform(0.3, 0.8), rng.uniform(0.5, 1)) for _ in corners]),
-        ground_colours=np.array([_colour(hue, 0.65, 0.25), _colour(hue + 0.03, 0.35, 0.85)]),
-        sky_colours=np.array([zenith, horizon]),
-        sun=np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]),
-        texture=rng.random((256, 256), dtype=np.float32),
-        caption=f"Blocks on {ground}, {sky} light",
-    )
+    soil = Material(_colour(hue, 0.65, 0.25), _colour(hue + 0.03, 0.35, 0.85), shift=-40)
+    parts = [(shapes.sheet(2 * float(FAR), 2 * float(FAR)), soil)]
+    for number, block in enumerate(shapes.split(shapes.boxes(corners), blocks)):
+        colour = _colour(rng.random(), rng.uniform(0.3, 0.8), rng.uniform(0.5, 1))
+        parts.append((block, replace(paint(colour, 0.25), shift=40 * number)))
+    return assemble(rng, parts, lighting, f"Blocks on {ground}, {sky} light")
 
 
 def _place_blocks(rng: np.random.Generator, flight: Floats, count: int) -> Floats:

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from panoworld.settings import ClipShape, Seed, Split
 
-SIMULATOR_VERSION = 1
+SIMULATOR_VERSION = 2
 """Part of every clip's id. Raise it when the same settings would give other pixels."""
 
 
