@@ -14,14 +14,20 @@ from panoworld.simulation.settings import SimulationSettings
 from panoworld.training.order import Sample
 from panoworld.training.samples import Batch, encode_window, serialise_text
 from panoworld.training.settings import TrainingSettings
-from panoworld.training.stages import STAGES
+from panoworld.training.stages import load_stage
 from panoworld.training.windows import Window
 
 CPU = torch.device("cpu")
 SMALL = ModelSettings.model_validate(
     {
         "clip": {"height": 32, "frames": 9, "step": 0.15},
-        "architecture": {"wrap": "harmonic", "highest_harmonic": 3, "branch_heads": 1, "lora_rank": 2, "text_tokens": 8},
+        "architecture": {
+            "wrap": "harmonic",
+            "highest_harmonic": 3,
+            "branch_heads": 1,
+            "lora_rank": 2,
+            "text_tokens": 8,
+        },
         "sampling": {"steps": 2, "guidance": 1},
     }
 )
@@ -48,7 +54,13 @@ def write_wan_base(folder):
         latents_std=(0.5 + torch.rand(48)).tolist(),
     )
     transformer = WanTransformer3DModel(
-        num_attention_heads=2, attention_head_dim=128, in_channels=48, out_channels=48, text_dim=16, ffn_dim=64, num_layers=2
+        num_attention_heads=2,
+        attention_head_dim=128,
+        in_channels=48,
+        out_channels=48,
+        text_dim=16,
+        ffn_dim=64,
+        num_layers=2,
     )
     tokenizer = ByT5Tokenizer(extra_ids=0)
     text = UMT5Config(vocab_size=len(tokenizer), d_model=16, d_kv=4, d_ff=16, num_layers=1, num_heads=4)
@@ -83,7 +95,7 @@ def batch_for(bundle, count=2):
 def with_random_stages(bundle, folder, stages=("panorama", "action", "memory")):
     """As if trained: no weight of the stages is zero."""
     for name in stages:
-        parameters = STAGES[name](bundle, TrainingSettings(stage=name)).trained_parameters()
+        parameters = load_stage(bundle, TrainingSettings(stage=name)).trained_parameters()
         weights = {key: value.detach() + 0.2 * torch.randn_like(value) for key, value in parameters.items()}
         bundle = bundle.save_trained(folder / name, name, weights)
     return bundle

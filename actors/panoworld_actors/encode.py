@@ -68,7 +68,8 @@ def encode(
                 clip_work.append(_ClipWork(root, clip, missing))
     text_work = [_TextWork(text, at) for text in sorted(captions) if (at := text_location(text)) not in cached]
 
-    load, work = functools.partial(_load_encoder, model, profile.device), [*text_work, *clip_work]
+    work: list[_ClipWork | _TextWork] = [*text_work, *clip_work]
+    load = functools.partial(_load_encoder, model, profile.device)
     encoded = sum(map_items_with_model(load, work, "encode", "item", profile.workers, **model_options(profile)))
     buffer = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(rows), buffer, compression="zstd")

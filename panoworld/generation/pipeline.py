@@ -13,17 +13,20 @@ from torch import Tensor
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
+from panoworld.generation.alignment import align_latents
+from panoworld.generation.boundary import BoundaryRefiner
 from panoworld.generation.bundle import Bundle
 from panoworld.generation.flight_plan import FlightPlan, PathLike, plan_flight
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.sampling import sample_clip
-from panoworld.generation.settings import Sampling, check_height
+from panoworld.generation.settings import Sampling
+from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.images import panorama_from_image, read_panorama
 from panoworld.media.layouts import Layout
 from panoworld.models.codecs import encode_stills, video_to_pixels
 from panoworld.models.settings import Precision
 from panoworld.models.text import pad_embeddings
-from panoworld.settings import FRAMES_PER_LATENT
+from panoworld.settings import FRAMES_PER_LATENT, ClipShape
 
 ImageLike = str | os.PathLike[str] | Image.Image | Pixels
 
@@ -81,11 +84,11 @@ class PanoWorldPipeline:
         """
         if output_type not in ("np", "pt", "pil"):
             raise InputError("output_type", f"{output_type!r} is unknown", "Use np, pt or pil")
-        height = height or (width // 2 if width else self.config.clip.height)
+        height = height or (width // 2 if width else self.config.default_height)
         if width not in (None, 2 * height):
             raise InputError("width", f"{width} is not twice the height, {height}", f"Use {2 * height}")
-        check_height(height, self.bundle.token_side, "height")
-        sampling = self.config.sampling.changed(num_inference_steps, guidance_scale)
+        ClipShape.parse({"height": height}, "size")
+        sampling = self.config.sampling.changed(steps=num_inference_steps, guidance=guidance_scale)
         plan = plan_flight(trajectory, num_frames, self.config.clip)
         if isinstance(image, str | os.PathLike):
             first = read_panorama(os.fspath(image), height, layout)
@@ -110,13 +113,18 @@ class PanoWorldPipeline:
         sampling: Sampling | None = None,
         generator: torch.Generator | int | None = None,
     ) -> Iterator[Pixels]:
-        """Yield RGB frames the size of `first` as they are made, so that memory does not grow with length."""
-        check_height(len(first), self.bundle.token_side, "height")
+        """Yield RGB frames the size of `first` as they are made, so that memory does not grow with length.
+
+        The model works at the largest size in whole tokens that fits: 704 rows for Wan's 720.
+        """
+        side = self.bundle.token_side
+        photo = resize_panorama(first, max(len(first) // side, 1) * side)
         if isinstance(generator, int):
             generator = torch.Generator().manual_seed(generator)
         sampling = sampling or self.config.sampling
         prompts = [prompt, negative_prompt] if sampling.guidance > 1 else [prompt]
-        return plan.render(self._waypoint_frames(first, plan.waypoints, prompts, sampling, generator))
+        flown = self._waypoint_frames(photo, plan.waypoints, prompts, sampling, generator)
+        return (resize_panorama(frame, len(first)) for frame in plan.render(flown))
 
     @torch.inference_mode()
     def _waypoint_frames(
@@ -131,15 +139,27 @@ class PanoWorldPipeline:
         )
         bank = ViewBank(self.config.anchors)
         length = self.config.clip.frames
-        first_frame = encode_stills(self.codec, image[None], self.device)
+        first_frame = photo_latent = encode_stills(self.codec, image[None], self.device)
+        # The refiner takes the frames for panoramas that follow the path.
+        refines = sampling.refine_boundary and "action" in self.config.stages and self.config.architecture.wrap != "off"
+        refiner = None
         for start in range(0, len(waypoints) - 1, length - 1):
-            path = _extended(waypoints[start : start + length], length)[::FRAMES_PER_LATENT]
+            positions = _extended(waypoints[start : start + length], length)
+            path, wanted = positions[::FRAMES_PER_LATENT], min(length, len(waypoints) - start)
             frames = self._clip(first_frame, path, text, bank, sampling, rng)
-            yield from frames[1 if start else 0 : len(waypoints) - start]
+            if not start:
+                refiner = BoundaryRefiner(image, frames, positions) if refines else None
+                yield image if refiner else frames[0]
+            for index in range(1, wanted):
+                if refiner:
+                    frames[index] = refiner.refine(frames[index], positions[index])
+                yield frames[index]
             if start + length < len(waypoints):
                 stills = encode_stills(self.codec, frames[FRAMES_PER_LATENT::FRAMES_PER_LATENT], self.device)
                 bank.add(path[:-1], torch.cat([first_frame, stills[:, :, :-1]], dim=2))
                 first_frame = stills[:, :, -1:]
+                if sampling.align_latents:
+                    first_frame = align_latents(first_frame, photo_latent)
 
     def _clip(
         self, first: Tensor, path: Floats, text: Tensor, bank: ViewBank, sampling: Sampling, rng: torch.Generator | None

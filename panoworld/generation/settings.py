@@ -8,7 +8,7 @@ from pydantic import Field
 from panoworld.errors import InputError
 from panoworld.models.base import BasePin
 from panoworld.models.settings import Architecture, Precision
-from panoworld.settings import ClipShape, Settings
+from panoworld.settings import ClipShape, Height, Settings
 
 BUNDLE_FORMAT_VERSION = 1
 CONFIG_FILE = "panoworld.json"
@@ -19,10 +19,12 @@ MAX_FRAMES = 100_000
 class Sampling(Settings):
     steps: int = Field(30, ge=1, le=1000)
     guidance: float = Field(5.0, ge=1, description="Classifier-free guidance on the prompt; 1 turns it off.")
+    refine_boundary: bool = Field(True, description="Carry the photo's detail into the generated frames.")
+    align_latents: bool = Field(False, description="Give each later clip's first frame the photo's latent statistics.")
 
-    def changed(self, steps: int | None, guidance: float | None) -> Self:
-        given = {name: value for name, value in {"steps": steps, "guidance": guidance}.items() if value is not None}
-        return self.parse(dict(self) | given, "sampling")
+    def changed(self, **changes: object) -> Self:
+        """With the `changes` that are not None."""
+        return self.parse(dict(self) | {key: value for key, value in changes.items() if value is not None}, "sampling")
 
 
 class AnchorRule(Settings):
@@ -37,6 +39,7 @@ class ModelSettings(Settings):
     """What a recipe chooses for a model before any stage trains it."""
 
     clip: ClipShape = ClipShape()
+    video_height: Height | None = Field(None, description="The default size of videos, if it is not the clips'.")
     architecture: Architecture = Architecture()
     sampling: Sampling = Sampling()
     anchors: AnchorRule = AnchorRule()
@@ -47,6 +50,10 @@ class BundleConfig(ModelSettings):
     base: BasePin
     stages: tuple[str, ...] = ()
     """The training stages so far, in order."""
+
+    @property
+    def default_height(self) -> int:
+        return self.video_height or self.clip.height
 
     @classmethod
     def read(cls, data: bytes, bundle: str) -> Self:

@@ -12,9 +12,9 @@ class KeysValues(NamedTuple):
 
 
 def split_heads(features: Tensor, heads: int) -> Tensor:
-    return features.unflatten(-1, (heads, -1))
+    return features.view(*features.shape[:-1], heads, -1)
 
 
 def attend(queries: Tensor, source: KeysValues) -> Tensor:
-    heads_first = (features.transpose(1, 2) for features in (queries, *source))
-    return functional.scaled_dot_product_attention(*heads_first).transpose(1, 2)
+    queries, keys, values = (features.transpose(1, 2) for features in (queries, *source))
+    return functional.scaled_dot_product_attention(queries, keys, values).transpose(1, 2)

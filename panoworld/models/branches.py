@@ -11,7 +11,9 @@ class _RayProjections(nn.Module):
     def __init__(self, width: int, heads: int, head_size: int) -> None:
         super().__init__()
         self.heads = heads
-        self.to_q, self.to_k, self.to_v = (nn.Linear(width, heads * head_size) for _ in range(3))
+        self.to_q, self.to_v = (nn.Linear(width, heads * head_size) for _ in range(2))
+        # Softmax ignores part of a key's bias, and Adam would move that part by rounding noise alone.
+        self.to_k = nn.Linear(width, heads * head_size, bias=False)
         self.to_out = nn.Linear(heads * head_size, width)
 
     def queries(self, tokens: Tensor, rays: RayEncoding) -> Tensor:

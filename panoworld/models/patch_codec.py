@@ -47,7 +47,7 @@ class PatchCodec(ModelMixin, ConfigMixin):  # type: ignore[misc]
     @torch.no_grad()
     def fit(cls, videos: Sequence[Tensor], channels: int) -> "PatchCodec":
         """Fit to `videos`, each (1, 3, 4n+1, height, width) in [−1, 1]."""
-        codec = cls(channels)
+        codec: PatchCodec = cls(channels)
         blocks = torch.cat([_blocks(video).flatten(0, 3) for video in videos])
         mean = blocks.mean(0)
         blocks -= mean
@@ -69,7 +69,7 @@ class PatchCodec(ModelMixin, ConfigMixin):  # type: ignore[misc]
 def _blocks(video: Tensor) -> Tensor:
     """(B, latent frames, rows, columns, pixels of a block)."""
     video = torch.cat([video[:, :, :1].expand(-1, -1, _FRAMES - 1, -1, -1), video], dim=2)
-    split = video.unflatten(4, (-1, _SIDE)).unflatten(3, (-1, _SIDE)).unflatten(2, (-1, _FRAMES))
+    split: Tensor = video.unflatten(4, (-1, _SIDE)).unflatten(3, (-1, _SIDE)).unflatten(2, (-1, _FRAMES))
     return split.permute(0, 2, 4, 6, 1, 3, 5, 7).flatten(4)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from panoworld.errors import InputError
 from panoworld.training.samples import Batch
 from panoworld.training.settings import TrainingSettings
-from panoworld.training.stages import Stage
+from panoworld.training.stages.stage import Stage
 
 
 class Diverged(InputError):

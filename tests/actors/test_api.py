@@ -28,7 +28,7 @@ def jobs(trained, tmp_path):
 @pytest.fixture
 def client_for(trained, jobs):
     def make(generate=lambda _: asyncio.Event().wait(), token=None):
-        api = build_api(jobs, Dispatcher(jobs, generate, SETTINGS.max_jobs), trained.config.clip, SETTINGS, token)
+        api = build_api(jobs, Dispatcher(jobs, generate, SETTINGS.max_jobs), trained.config, SETTINGS, token)
         return TestClient(api, base_url="http://127.0.0.1:8000")
 
     return make

@@ -12,7 +12,7 @@ from panoworld.simulation.settings import SimulationSettings
 from panoworld.training.loop import PlainEngine, train
 from panoworld.training.samples import Batch
 from panoworld.training.settings import TrainingSettings, WindowSettings
-from panoworld.training.stages import STAGES
+from panoworld.training.stages import load_stage
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.encode import encode
 from panoworld_actors.resources import require_workers
@@ -28,7 +28,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
 def encode_scenes(bundle, folder, clips):
     dataset = simulate(str(folder / "scenes"), SimulationSettings(height=32, frames=17, step=0.15, clips=clips))
     index, profile = str(folder / f"{clips}.parquet"), ClusterProfile(workers=1)
-    return index, encode(str(bundle.folder), {dataset.location: 1}, str(folder / "cache"), index, WindowSettings(), profile)
+    return index, encode(
+        str(bundle.folder), {dataset.location: 1}, str(folder / "cache"), index, WindowSettings(), profile
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +51,13 @@ def job_for(bundle, windows, location, stage, **profile):
 
 def assert_matches_plain_pytorch(job):
     settings, bundle = job.settings, Bundle.open(job.model)
-    plain = STAGES[settings.stage](bundle, settings)
+    plain = load_stage(bundle, settings)
     start = {name: value.detach().clone() for name, value in plain.trained_parameters().items()}
     samples = list(Feed.open(job.windows, settings).samples(range(settings.updates * 4)))
     batches = (Batch.collate(samples[first : first + 4], 8, CPU) for first in range(0, len(samples), 4))
     list(train(PlainEngine(plain), batches, settings))
 
-    result = STAGES[settings.stage](Bundle.open(job.trained_model), settings).trained_parameters()
+    result = load_stage(Bundle.open(job.trained_model), settings).trained_parameters()
 
     assert max((result[name] - value).abs().max() for name, value in start.items()) > 1e-3
     torch.testing.assert_close(result, plain.trained_parameters(), atol=1e-5, rtol=0)
@@ -93,7 +95,9 @@ def test_two_zero_workers_match_one_plain_process_though_one_is_killed(trained, 
 
 
 def test_a_run_saved_by_two_workers_resumes_on_one_under_another_zero_stage(trained, windows, tmp_path):
-    first = job_for(trained, windows, tmp_path, "action", zero_stage=3, offload="all", checkpoint_seconds=0, max_failures=0)
+    first = job_for(
+        trained, windows, tmp_path, "action", zero_stage=3, offload="all", checkpoint_seconds=0, max_failures=0
+    )
     with pytest.raises(Exception, match="worker"):
         run_training(first, lambda updates, _: updates == 4 and kill_a_worker())
     assert 1 <= len(list(tmp_path.glob("checkpoints/*/state.json"))) <= 2

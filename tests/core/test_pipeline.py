@@ -44,7 +44,9 @@ def test_a_seed_decides_the_video(pipeline, photo):
 def test_shifting_and_turning_a_whole_path_changes_nothing(pipeline, photo, tmp_path):
     """The file's first pose is the image's, wherever on Earth that is."""
     path, heading = named_path("arc", 25, 0.15), Rotation.from_euler("z", [[130]] * 25, degrees=True)
-    (tmp_path / "far.tum").write_text(posed(heading.apply(path) + np.array([512_000, 5_400_000, 300]), heading).to_tum())
+    (tmp_path / "far.tum").write_text(
+        posed(heading.apply(path) + np.array([512_000, 5_400_000, 300]), heading).to_tum()
+    )
 
     moved = flight(pipeline, photo, tmp_path / "far.tum")
 
@@ -110,7 +112,7 @@ def test_a_fast_path_with_a_pause_is_flown_at_the_models_step():
         ({"path": np.array([[0, 0, 0], [np.nan, 0, 0]])}, "finite"),
         ({"path": np.array([[0, 0, 0], [1e9, 0, 0]])}, "in metres"),
         ({"num_frames": 0}, "between 1 and"),
-        ({"height": 36}, "Use 32 or 40"),
+        ({"height": 10**6}, "2048"),
         ({"height": 32, "width": 32}, "twice the height"),
         ({"num_inference_steps": 0}, "steps"),
     ],

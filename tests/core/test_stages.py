@@ -9,7 +9,7 @@ from panoworld.generation.settings import AnchorRule
 from panoworld.training.loop import Diverged, PlainEngine, train
 from panoworld.training.order import SampleOrder
 from panoworld.training.settings import TrainingSettings, WindowSettings
-from panoworld.training.stages import STAGES
+from panoworld.training.stages import STAGES, load_stage
 from panoworld.training.windows import cut_windows
 from tests.models import batch_for, simulated, with_random_stages
 
@@ -19,7 +19,7 @@ OWN = {"pretrain": "backbone.", "panorama": ".lora_", "action": "dprc.", "memory
 
 def fit(bundle, name, **changes):
     settings = TrainingSettings(**{"stage": name, "updates": 3, "learning_rate": 1e-2, "pair_updates": 1} | changes)
-    stage = STAGES[name](bundle, settings)
+    stage = load_stage(bundle, settings)
     before = {key: value.clone() for key, value in stage.model.state_dict().items()}
     losses = [row["loss"] for _, row in train(PlainEngine(stage), itertools.repeat(batch_for(bundle)), settings)]
     return stage, before, losses
@@ -41,7 +41,7 @@ def test_a_saved_stage_gives_the_same_loss(untrained, tmp_path, name):
     stage, _, _ = fit(bundle, name)
     weights = {key: value.detach() for key, value in stage.trained_parameters().items()}
 
-    loaded = STAGES[name](bundle.save_trained(tmp_path / "saved", name, weights), stage.settings)
+    loaded = load_stage(bundle.save_trained(tmp_path / "saved", name, weights), stage.settings)
 
     batch = batch_for(bundle)
     torch.testing.assert_close(loaded(batch, 2), stage(batch, 2))
@@ -51,7 +51,7 @@ def test_a_saved_stage_gives_the_same_loss(untrained, tmp_path, name):
 @pytest.mark.parametrize("name", ["panorama", "action", "memory"])
 def test_recomputed_blocks_and_bf16_give_the_same_gradients(trained, name):
     def gradient(prepare):
-        stage = STAGES[name](trained, TrainingSettings(stage=name))
+        stage = load_stage(trained, TrainingSettings(stage=name))
         prepare(stage.model)
         stage(batch_for(trained), 0).backward()
         return torch.cat([value.grad.flatten() for value in stage.trained_parameters().values()])

@@ -95,7 +95,12 @@ def test_a_killed_run_carries_on_and_a_finished_one_does_nothing(result, home, w
     assert {step["status"] for step in again["steps"].values()} == {"skipped"}
     assert again["model"] == result["model"]
     assert result["steps"]["footage"]["clips"] > 0
-    assert storage.read_json(f"{result['model']}/panoworld.json")["stages"] == ["pretrain", "panorama", "action", "memory"]
+    assert storage.read_json(f"{result['model']}/panoworld.json")["stages"] == [
+        "pretrain",
+        "panorama",
+        "action",
+        "memory",
+    ]
     assert b"data:image/webp" in storage.read_bytes(result["report"])
 
 
@@ -127,7 +132,9 @@ def test_generate_writes_a_tagged_panorama(generated):
 
 
 def test_an_unknown_alias_is_refused(result, home, photo):
-    finished = panoworld("generate", "models:/panoworld-smoke@other", "--image", photo, "--out", "x.mp4", "--workspace", home)
+    finished = panoworld(
+        "generate", "models:/panoworld-smoke@other", "--image", photo, "--out", "x.mp4", "--workspace", home
+    )
 
     assert finished.returncode == 1
     assert finished.stderr.startswith("error: models:/panoworld-smoke@other: cannot be read from the registry")

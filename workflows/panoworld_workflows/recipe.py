@@ -12,8 +12,10 @@ from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.settings import ClipShape, Settings
 from panoworld.yaml_files import merge, read_mapping
-from panoworld_workflows.steps import KINDS, Base, Curate, Simulate
+from panoworld_workflows.steps import KINDS
+from panoworld_workflows.steps.data import Curate, Simulate
 from panoworld_workflows.steps.step import Name, Step
+from panoworld_workflows.steps.training import Base
 
 _BUILT_IN = {path.stem: str(path) for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 

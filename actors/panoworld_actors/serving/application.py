@@ -13,7 +13,7 @@ from ray import serve
 
 from panoworld import storage
 from panoworld.errors import InputError
-from panoworld.settings import ClipShape
+from panoworld.generation.settings import BundleConfig
 from panoworld_actors.bundles import read_config
 from panoworld_actors.runtime import ray_session
 from panoworld_actors.serving.dispatcher import Dispatcher
@@ -28,13 +28,13 @@ _LONGEST_JOB_SECONDS = 24 * 3600
 
 class _Ingress:
     async def __init__(  # type: ignore[misc]  # Serve awaits it in the loop that the routes run in
-        self, generator: Any, jobs: JobStore, clip: ClipShape, settings: ServingSettings, token: str | None
+        self, generator: Any, jobs: JobStore, model: BundleConfig, settings: ServingSettings, token: str | None
     ) -> None:
         _listen_on_node_address()
         dispatcher = Dispatcher(jobs, generator.generate.remote, settings.max_jobs)
         for job_id in jobs.pending():
             dispatcher.start(job_id)
-        self._api = build_api(jobs, dispatcher, clip, settings, token)
+        self._api = build_api(jobs, dispatcher, model, settings, token)
 
     def __serve_build_asgi_app__(self) -> Any:
         return self._api
@@ -66,7 +66,7 @@ def build_application(model: str, workspace: str, settings: ServingSettings) -> 
     ingress = serve.deployment(
         serve.ingress()(_Ingress), name="api", max_ongoing_requests=100, ray_actor_options={"num_cpus": 0}
     )
-    return ingress.bind(generator, jobs, read_config(model).clip, settings, os.environ.get(TOKEN_VARIABLE))
+    return ingress.bind(generator, jobs, read_config(model), settings, os.environ.get(TOKEN_VARIABLE))
 
 
 def serve_until_stopped(

@@ -10,11 +10,11 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.flight_plan import PathLike, plan_flight
+from panoworld.generation.settings import BundleConfig
 from panoworld.geometry.paths import PATH_NAMES
 from panoworld.media.images import decode_panorama
 from panoworld.media.layouts import Layout
 from panoworld.media.pose_logs import parse_pose_log
-from panoworld.settings import ClipShape
 from panoworld_actors.serving.dispatcher import Dispatcher
 from panoworld_actors.serving.guard import Guard
 from panoworld_actors.serving.job_store import Job, JobStore
@@ -26,7 +26,7 @@ JobId = Annotated[str, Path(description="The `id` that POST /v1/videos answered 
 
 
 def build_api(
-    jobs: JobStore, dispatcher: Dispatcher, clip: ClipShape, settings: ServingSettings, token: str | None
+    jobs: JobStore, dispatcher: Dispatcher, model: BundleConfig, settings: ServingSettings, token: str | None
 ) -> FastAPI:
     # FastAPI's documentation pages load scripts from other sites.
     api = FastAPI(title="PanoWorld", docs_url=None, redoc_url=None)
@@ -55,9 +55,12 @@ def build_api(
         layout: Annotated[Layout, Form()] = "auto",
     ) -> Job:
         def accept() -> Job:
-            plan = plan_flight(_path(trajectory), frames, clip, settings.max_frames)
+            plan = plan_flight(_path(trajectory), frames, model.clip, settings.max_frames)
             return jobs.create(
-                decode_panorama(image.file.read(), image.filename or "image", clip.height, layout), plan, prompt, seed
+                decode_panorama(image.file.read(), image.filename or "image", model.default_height, layout),
+                plan,
+                prompt,
+                seed,
             )
 
         with dispatcher.place() as has_room:

@@ -21,7 +21,7 @@ _NEEDS = {
     "memory": ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses"),
 }
 _BLOCK_BYTES = 32 << 20
-_BLOCKS_AHEAD = 8
+_BLOCKS_AT_ONCE, _BLOCKS_AHEAD = 2, 8
 _BLOCKS_IN_A_DATASET = 512
 _READERS = 8
 
@@ -57,7 +57,8 @@ class Feed:
             options.preserve_order = True
             options.resource_limits = options.resource_limits.copy(object_store_memory=_BLOCKS_AHEAD * _BLOCK_BYTES)
             # Reading waits on storage and not on a core, and must never queue behind the workers that it feeds.
-            rows = blocks.map_batches(read_block, batch_size=1, num_cpus=0, compute=ray.data.TaskPoolStrategy(size=2))
+            tasks = ray.data.TaskPoolStrategy(size=min(len(part), _BLOCKS_AT_ONCE))
+            rows = blocks.map_batches(read_block, batch_size=1, num_cpus=0, compute=tasks)
             for table in rows.iter_batches(batch_size=None, batch_format="pyarrow"):
                 yield from (Sample(**row) for row in table.to_pylist())
 

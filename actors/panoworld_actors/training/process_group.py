@@ -11,6 +11,7 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig
 from ray.train.torch.config import _TorchBackend
 from torch import distributed
+from torch._C._distributed_c10d import TCPStore
 
 _TIMEOUT = datetime.timedelta(minutes=30)
 
@@ -35,6 +36,6 @@ def join_process_group(device: torch.device) -> None:
     listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname())
     descriptor = listener.detach() if listener else None
-    store = distributed.TCPStore(host, port, workers, rank == 0, _TIMEOUT, master_listen_fd=descriptor)
+    store = TCPStore(host, port, workers, rank == 0, _TIMEOUT, master_listen_fd=descriptor)
     backend = "nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_TIMEOUT)

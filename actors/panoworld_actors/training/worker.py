@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 from panoworld.generation.bundle import Bundle
 from panoworld.training.loop import train
 from panoworld.training.samples import Batch
-from panoworld.training.stages import STAGES
+from panoworld.training.stages import load_stage
 from panoworld_actors.bundles import store_bundle
 from panoworld_actors.training.checkpoints import gather_finite, load_checkpoint, save_checkpoint
 from panoworld_actors.training.feed import Feed
@@ -36,7 +36,7 @@ def work(job: TrainingJob, report: Report) -> None:
 
 
 def _train(job: TrainingJob, bundle: Bundle, device: torch.device, report: Report) -> dict[str, Tensor]:
-    stage = STAGES[job.settings.stage](bundle, job.settings)
+    stage = load_stage(bundle, job.settings)
     stage.model.recompute_blocks = job.profile.recompute_blocks
     if job.profile.precision == "bf16":
         stage.model.use_bf16()

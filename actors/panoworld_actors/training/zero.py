@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from panoworld.training.loop import make_optimizer
 from panoworld.training.samples import Batch
-from panoworld.training.stages import Stage
+from panoworld.training.stages.stage import Stage
 from panoworld_actors.cluster import ClusterProfile
 
 MOMENTS = ("exp_avg", "exp_avg_sq")

@@ -1,5 +1,7 @@
 """The training stages, by the names that recipes use."""
 
+from panoworld.generation.bundle import Bundle
+from panoworld.training.settings import TrainingSettings
 from panoworld.training.stages.action import Action
 from panoworld.training.stages.memory import Memory
 from panoworld.training.stages.panorama import Panorama
@@ -7,3 +9,8 @@ from panoworld.training.stages.pretrain import Pretrain
 from panoworld.training.stages.stage import Stage
 
 STAGES: dict[str, type[Stage]] = {"pretrain": Pretrain, "panorama": Panorama, "action": Action, "memory": Memory}
+
+
+def load_stage(bundle: Bundle, settings: TrainingSettings) -> Stage:
+    kind = STAGES[settings.stage]
+    return kind(bundle.load_transformer(kind.merges_lora), settings)

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from panoworld.generation.bundle import Bundle
 from panoworld.geometry.sphere import latitude_weights
 from panoworld.models.transformer import Anchors, PanoTransformer
 from panoworld.training.samples import Batch
@@ -19,10 +18,9 @@ class Stage(nn.Module, ABC):
 
     merges_lora = True
 
-    def __init__(self, bundle: Bundle, settings: TrainingSettings) -> None:
+    def __init__(self, model: PanoTransformer, settings: TrainingSettings) -> None:
         super().__init__()
-        self.settings = settings
-        self.model: PanoTransformer = bundle.load_transformer(self.merges_lora)
+        self.model, self.settings = model, settings
         torch.manual_seed(settings.seed)
         self.unfreeze()
 
