@@ -23,7 +23,7 @@ from panoworld.curation.settings import CurationSettings
 from panoworld.curation.sources import Source
 from panoworld.curation.survey import Survey, survey_source
 from panoworld.errors import InputError
-from panoworld.media.video import write_video
+from panoworld.media.video import encode_video
 from panoworld_actors.datasets import clip_media
 from panoworld_actors.jobs import map_items
 from panoworld_actors.runtime import cluster_cpus
@@ -116,7 +116,7 @@ def _plan(source: Source, segments: list[tuple[Scan, Problem | None]], settings:
 def _render(plan: ClipPlan, root: str, scratch: str, with_previews: bool) -> list[str]:
     media = clip_media(root, plan.clip.id)
     if not storage.exists(media):
-        write_video(media, render_clip(plan, scratch))
+        encode_video(media, (planes.to_frame() for planes in render_clip(plan, scratch)))
     return render_previews(plan, scratch) if with_previews else []
 
 

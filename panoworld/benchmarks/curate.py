@@ -15,7 +15,7 @@ from av.filter import Graph
 from pydantic import Field
 
 from panoworld.curation.settings import CurationSettings
-from panoworld.errors import InputError
+from panoworld.media.planes import plane_views
 from panoworld.progress import progress_bar
 from panoworld.settings import Height, Settings
 from panoworld.simulation.raw_flights import RawFlight, simulate_raw_flight, write_raw_flight
@@ -51,12 +51,10 @@ def bench_curate(settings: CurateBenchSettings, job: Job) -> dict[str, Any]:
         job(str(folder / "small"), str(folder / "warm-up"), CurationSettings(height=32, frames=9))
 
         decoding, _ = _timed(lambda: decode_only(video))
-        baseline, chained = _timed(lambda: ffmpeg_chain(video, folder / "chain.mp4", flight, settings.height))
+        baseline, _ = _timed(lambda: ffmpeg_chain(video, folder / "chain.mp4", flight, settings.height))
         curation = CurationSettings(height=settings.height)
         ours, clips = _timed(lambda: job(str(video.parent), str(folder / "dataset"), curation))
         megabits = video.stat().st_size * 8e-6 / settings.seconds
-    if chained != frames:
-        raise InputError("FFmpeg", f"gave {chained} of {frames} frames", "Reinstall PyAV")
     result = {"name": "curate", "speedup": baseline / ours, "fps": frames / ours, "baseline_fps": frames / baseline}
     source = f"{2 * settings.source_height}×{settings.source_height} H.264, {frames} frames, {megabits:.0f} Mbit/s"
     return {"results": [result], "source": source, "clips": clips, "decode_only_fps": frames / decoding}
@@ -71,12 +69,13 @@ def write_footage(folder: Path, flight: RawFlight, settings: CurateBenchSettings
     pictures = flight.frames(min(_RENDERED_HEIGHT, settings.source_height))
     with av.open(str(folder / "flight.mp4"), "w") as container:
         stream = container.add_stream("libx264", _RATE, options=_CAMERA_OPTIONS)
-        stream.width, stream.height, stream.bit_rate = *size, int(settings.megabits * 1e6)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.bit_rate = *size, int(settings.megabits * 1e6)
         for pixels in progress_bar("make footage", len(flight.frame_times), "frame", pictures):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
                 *size, "yuv420p", dst_colorspace="itu709"
             )
-            luma = np.frombuffer(memoryview(frame.planes[0]), np.uint8).reshape(size[1], -1)[:, : size[0]]
+            luma = plane_views(frame)[0]
             cv2.add(luma, next(grains), luma)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -85,7 +84,7 @@ def write_footage(folder: Path, flight: RawFlight, settings: CurateBenchSettings
 
 def decode_only(video: Path) -> int:
     with av.open(str(video)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         return sum(1 for _ in container.decode(video=0))
 
 
@@ -94,21 +93,21 @@ def ffmpeg_chain(video: Path, target: Path, flight: RawFlight, height: int) -> i
     angles = flight.truth.at(flight.frame_times).orientations.as_euler("ZYX", degrees=True)
     # v360 rebuilds its maps at every command, so each frame sends just one: a turn about one axis.
     turns = np.diff(np.unwrap(angles[:, 0], period=360), prepend=angles[0, 0])
-    commands = ";".join(f"{at:.4f} v360 yaw {turn:.4f}" for at, turn in zip(flight.frame_times, turns, strict=True))
     with av.open(str(video)) as source, av.open(str(target), "w") as sink:
         decoded = source.streams.video[0]
         encoded = sink.add_stream("libx264", _RATE, options={"crf": "14", "preset": "veryfast"})
-        encoded.width, encoded.height = 2 * height, height
-        decoded.thread_type = encoded.thread_type = "AUTO"
+        encoded.codec_context.width, encoded.codec_context.height = 2 * height, height
+        decoded.codec_context.thread_type = encoded.codec_context.thread_type = "AUTO"
         graph = Graph()
+        rotate = graph.add("v360", "input=e:output=e")
         graph.link_nodes(
             graph.add_buffer(template=decoded),
             graph.add("scale", f"{2 * height}:{height}"),
-            graph.add("sendcmd", commands=commands),
-            graph.add("v360", "input=e:output=e"),
+            rotate,
             graph.add("buffersink"),
         ).configure()
-        for frame in progress_bar("FFmpeg", len(turns), "frame", source.decode(decoded)):
+        for turn, frame in progress_bar("FFmpeg", len(turns), "frame", zip(turns, source.decode(decoded), strict=True)):
+            rotate.process_command("yaw", f"{turn:.4f}")
             graph.vpush(frame)
             turned = graph.vpull()
             turned.pict_type = av.video.frame.PictureType.NONE

@@ -7,9 +7,9 @@ depends on its depth. Only motion across that circle, or backwards along it, is 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats
+from panoworld.curation.rotations import matrix_of
 
 _REFINEMENTS = 6
 _DRAG = 0.005
@@ -64,9 +64,9 @@ def solve_motion(first: Floats, second: Floats, spreads: Floats, pixel: float, d
         normal[np.diag_indices(6)] += [1e-3] * 3 + [10] * 3
         covariance = np.linalg.inv(normal)
         change = covariance @ (jacobian.T @ (weights * -errors))
-        turn, direction = Rotation.from_rotvec(change[:3]).as_matrix() @ turn, direction + change[3:]
+        turn, direction = matrix_of(change[:3]) @ turn, direction + change[3:]
         direction = direction / np.linalg.norm(direction)
-        if np.abs(change[:3]).max() < 0.002 * pixel:
+        if np.abs(change[:3]).max() < 0.005 * pixel:
             break
     inliers = np.hypot(errors, backwards) < pixel
     parallax = float(np.quantile(advance[inliers], 0.75)) if inliers.any() else 0.0
@@ -90,7 +90,7 @@ def _search(first: Floats, second: Floats, pixel: float) -> tuple[Floats, Floats
     misses = left**2 + np.minimum(np.stack([advance, -advance]), 0) ** 2
     costs = np.log1p(misses / (0.1 * scale) ** 2).sum(-1)
     backwards, best = np.unravel_index(costs.argmin(), costs.shape)
-    return Rotation.from_rotvec(turns[best, :, 0]).as_matrix(), _CANDIDATES[best] * (-1 if backwards else 1)
+    return matrix_of(turns[best, :, 0]), _CANDIDATES[best] * (-1 if backwards else 1)
 
 
 def _circle_axes(rays: Floats, direction: Floats) -> tuple[Floats, Floats, Floats]:

@@ -6,17 +6,18 @@ import numpy as np
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.curation.settings import Filters
 from panoworld.errors import InputError
+from panoworld.media.planes import BLACK, WHITE
 
 BLOWN_LEVEL = 245
-_LEVELS = np.arange(256)
+_LEVELS = np.clip((np.arange(256) - BLACK) * 255 / (WHITE - BLACK), 0, 255)
 
 
-def measure_exposure(grey: Pixels, usable: Array) -> tuple[float, float, float]:
-    """The mean, the standard deviation and the blown share of the usable pixels."""
-    counts = cv2.calcHist([grey[::2]], [0], usable[::2].view(np.uint8), [256], [0, 256]).ravel()
+def measure_exposure(luma: Pixels, usable: Array) -> tuple[float, float, float]:
+    """The mean, the standard deviation and the blown share of the usable pixels, in levels from 0 to 255."""
+    counts = cv2.calcHist([luma[::2]], [0], usable[::2].view(np.uint8), [256], [0, 256]).ravel()
     shares = counts / counts.sum()
     mean = float(shares @ _LEVELS)
-    return mean, float(np.sqrt(shares @ (_LEVELS - mean) ** 2)), float(shares[BLOWN_LEVEL:].sum())
+    return mean, float(np.sqrt(shares @ (_LEVELS - mean) ** 2)), float(shares[_LEVELS >= BLOWN_LEVEL].sum())
 
 
 def check_exposure(exposures: Floats, filters: Filters, subject: str) -> None:

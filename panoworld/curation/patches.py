@@ -14,7 +14,7 @@ from panoworld.arrays import Array, Floats, Pixels
 from panoworld.compiled import compiled
 from panoworld.geometry.sphere import pixels_to_rays, rays_to_pixels
 
-SIDE = 11
+SIDE = 15
 _MARGIN = 32
 _SMALLEST_LEVEL = 24
 _GRID_ROWS = 14
@@ -75,7 +75,7 @@ def cut_patches(pyramid: list[Floats], usable: Array, taken: Floats) -> Patches:
     for level in reversed(range(len(pyramid))):
         values[:, level] = _sample_all(pyramid[level], places, 2.0**level)
         squares = values[:, level].reshape(-1, SIDE, SIDE)
-        slopes = [np.gradient(squares, axis=axis).reshape(-1, SIDE**2) for axis in (2, 1)]
+        slopes = [np.reshape(np.gradient(squares, axis=axis), (-1, SIDE**2)) for axis in (2, 1)]
         stretches = [slope * offset for slope in slopes for offset in (_ACROSS, _DOWN)] if level == 0 else []
         jacobians = np.stack([*slopes, *stretches], axis=1)
         jacobians -= jacobians.mean(2, keepdims=True)

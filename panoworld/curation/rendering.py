@@ -4,31 +4,30 @@ import base64
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import cast
 
 import cv2
 from scipy.spatial.transform import Rotation
 
 from panoworld import storage
-from panoworld.arrays import Pixels
 from panoworld.curation.cutting import ClipPlan
-from panoworld.curation.scan import copies_location, decode_copy, encode_copy
-from panoworld.geometry.sphere import resize_panorama, rotate_panorama
+from panoworld.curation.scan import copies_location
+from panoworld.media.planes import Planes
 
 _PREVIEW_HEIGHT = 120
+_PREVIEW_QUALITY = (cv2.IMWRITE_JPEG_QUALITY, 75)
 
 
-def render_clip(plan: ClipPlan, scratch: str) -> Iterator[Pixels]:
+def render_clip(plan: ClipPlan, scratch: str) -> Iterator[Planes]:
     with _copies(plan, scratch) as read:
 
         @functools.lru_cache(maxsize=2)
-        def steady(row: int) -> Pixels:
+        def steady(row: int) -> Planes:
             return _steady(read(row), plan, row)
 
         for place in plan.places.tolist():
             row, share = int(place), place % 1
             earlier = steady(row)
-            yield cast(Pixels, cv2.addWeighted(earlier, 1 - share, steady(row + 1), share, 0)) if share else earlier
+            yield earlier.blended(steady(row + 1), share) if share else earlier
 
 
 def render_previews(plan: ClipPlan, scratch: str) -> list[str]:
@@ -37,24 +36,27 @@ def render_previews(plan: ClipPlan, scratch: str) -> list[str]:
     with _copies(plan, scratch) as read:
         frames = [read(row) for row in rows]
     frames += [_steady(frame, plan, row) for frame, row in zip(frames, rows, strict=True)]
-    return [base64.b64encode(encode_copy(resize_panorama(frame, _PREVIEW_HEIGHT), 75)).decode() for frame in frames]
+    small = (cv2.cvtColor(frame.resized(_PREVIEW_HEIGHT).to_rgb(), cv2.COLOR_RGB2BGR) for frame in frames)
+    return [
+        base64.b64encode(cv2.imencode(".jpg", picture, _PREVIEW_QUALITY)[1].tobytes()).decode() for picture in small
+    ]
 
 
-def _steady(frame: Pixels, plan: ClipPlan, row: int) -> Pixels:
-    return resize_panorama(rotate_panorama(frame, Rotation.from_rotvec(plan.turns[row].copy())), plan.clip.height)
+def _steady(frame: Planes, plan: ClipPlan, row: int) -> Planes:
+    return frame.rotated(Rotation.from_rotvec(plan.turns[row].copy())).resized(plan.clip.height)
 
 
 @contextlib.contextmanager
-def _copies(plan: ClipPlan, scratch: str) -> Iterator[Callable[[int], Pixels]]:
+def _copies(plan: ClipPlan, scratch: str) -> Iterator[Callable[[int], Planes]]:
     with contextlib.ExitStack() as opened:
         files = {
             segment: opened.enter_context(storage.open_file(copies_location(scratch, segment)))
             for segment in set(plan.copies[:, 0].tolist())
         }
 
-        def read(row: int) -> Pixels:
+        def read(row: int) -> Planes:
             segment, offset, size = plan.copies[row].tolist()
             files[segment].seek(offset)
-            return decode_copy(files[segment].read(size))
+            return Planes.from_jpeg(files[segment].read(size))
 
         yield read

@@ -3,14 +3,12 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import cast
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from panoworld import storage
-from panoworld.arrays import Array, Floats, Pixels
+from panoworld.arrays import Array, Floats
 from panoworld.curation.exposure import measure_exposure
 from panoworld.curation.records import Problem
 from panoworld.curation.sources import Source
@@ -62,12 +60,12 @@ def scan_segment(
     times, exposures, copies, problem = [], [], [], None
     with storage.writing(copies_location(scratch, number)) as path, path.open("wb") as file:
         try:
-            for time, pixels in read_segment(footage, footage.segments[number], decoded_height):
-                grey = resize_panorama(cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)), tracked_height)
+            for time, planes in read_segment(footage, footage.segments[number], decoded_height):
+                grey = resize_panorama(planes.luma, tracked_height)
                 tracker.add(grey)
                 times.append(time)
                 exposures.append(measure_exposure(grey, usable))
-                copy = encode_copy(resize_panorama(pixels, min(decoded_height, 3 * height)), _COPY_QUALITY)
+                copy = planes.resized(min(decoded_height, 3 * height)).to_jpeg(_COPY_QUALITY)
                 copies.append((number, file.tell(), file.write(copy)))
         except InputError as error:
             problem = Problem.of(error, start=times[-1] if times else None)
@@ -111,13 +109,3 @@ def read_mask(source: Source, height: int) -> Array:
         fix = "Make the mask white only over what turns with the camera"
         raise InputError(source.video.location, "is nearly all masked", fix, 1 - float(usable.mean()), 0.8)
     return usable
-
-
-def encode_copy(pixels: Pixels, quality: int) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()
-
-
-def decode_copy(data: bytes) -> Pixels:
-    return cast(Pixels, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.curation.epipolar import Motion, solve_motion
 from panoworld.curation.patches import SIDE, build_pyramid, cut_patches, find_patches
+from panoworld.curation.rotations import matrix_of
 from panoworld.geometry.sphere import latitudes
 
 PHASE_VARIANCE = float(np.radians(0.5) ** 2)
@@ -57,7 +58,7 @@ class Tracker:
         if not self.steps:
             self.steps.append(Step())
             self._set_key(pyramid)
-        elif not self._follow(pyramid, self.steps[-1].turn, levels=3):
+        elif not self._follow(pyramid, self.steps[-1].turn, levels=2):
             self._recover(image, pyramid)
         self._previous = image
 
@@ -90,7 +91,7 @@ class Tracker:
 
     def _follow(self, pyramid: list[Floats], guess: Floats, levels: int) -> bool:
         """Append the step to a picture, unless too few of the key frame's features can be found in it."""
-        attitude = self._attitudes[-1] @ Rotation.from_rotvec(guess).as_matrix()
+        attitude = self._attitudes[-1] @ matrix_of(guess)
         for _ in range(3):
             matched = self._match(pyramid, attitude, levels)
             if matched is None:

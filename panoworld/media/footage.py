@@ -8,23 +8,24 @@ from typing import Any, cast
 
 import av
 import cv2
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import ColorRange, Colorspace, ColorTrc, VideoReformatter
+from av.video.reformatter import Colorspace, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
 
 from panoworld import storage
 from panoworld.arrays import Pixels
 from panoworld.errors import InputError
 from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
-from panoworld.media.video import ACCURATE
+from panoworld.media.planes import Planes, plane_views
+from panoworld.media.video import ACCURATE, to_bt709
 
 SEGMENT_FRAMES = 300
 LARGEST_FRAME = 8192 * 8192
 _CHECKED_FRAMES = 5
-_CHECKED_HEIGHT = 512
+_CHECKED_HEIGHT = 480
 _READ_AHEAD = 1 << 20
-_PLANAR_DEPTHS: dict[str, Any] = {"yuv420p": np.uint8, "yuvj420p": np.uint8, "yuv420p10le": np.uint16}
+_HALVED_FORMATS = ("yuv420p", "yuvj420p", "yuv420p10le", "yuv422p10le")
+_UNTAGGED = 2
 _EXPORT_AGAIN = "Copy it again, or export it as H.264, HEVC or VP9"
 
 
@@ -64,7 +65,7 @@ def probe_footage(location: str, layout: Layout) -> Footage:
         if layout == "auto":
             marks = [first.pts + int(ticks * part / _CHECKED_FRAMES) for part in range(_CHECKED_FRAMES)]
             frames = [first, *_frames_at(container, stream, _key_frames(container, stream, marks, first.pts))]
-            check_equirectangular([_to_rgb(frame, _CHECKED_HEIGHT, VideoReformatter()) for frame in frames], location)
+            check_equirectangular([_to_rgb(frame, _CHECKED_HEIGHT) for frame in frames], location)
         count = max(1, round(seconds * fps / SEGMENT_FRAMES))
         marks = [first.pts + int(ticks * (part + 0.01) / count) for part in range(1, count)]
         edges = [None, *_key_frames(container, stream, marks, first.pts), None]
@@ -73,11 +74,9 @@ def probe_footage(location: str, layout: Layout) -> Footage:
         return Footage(location, layout, codec, first.width, first.height, fps, seconds, first.pts, segments)
 
 
-def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tuple[float, Pixels]]:
-    """Each frame's own time in seconds, and its panorama (height, 2·height, 3)."""
+def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tuple[float, Planes]]:
+    """Each frame's own time in seconds, and its panorama."""
     converter = VideoReformatter()
-    # Other layouts spend only a part of the picture on the sphere.
-    needed = height if footage.layout in ("auto", "equirectangular") else 2 * height
     with _opened(footage.location) as (container, stream):
         if segment.first is not None:
             container.seek(segment.first, stream=stream)
@@ -89,7 +88,7 @@ def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tu
             time = float((latest - footage.origin) * cast(Any, stream.time_base))
             if frame.is_corrupt:
                 raise InputError(footage.location, f"is damaged at {time:.2f} s", _EXPORT_AGAIN)
-            yield time, to_equirectangular(_to_rgb(frame, needed, converter), footage.layout, height)
+            yield time, _to_planes(frame, footage.layout, height, converter)
             if segment.last is not None and latest >= segment.last:
                 return
 
@@ -101,8 +100,8 @@ def _opened(location: str) -> Iterator[tuple[InputContainer, VideoStream]]:
             stream = container.streams.best("video")
             if not isinstance(stream, VideoStream) or stream.codec_context is None:
                 raise InputError(location, "has no video track that can be decoded", _EXPORT_AGAIN)
-            if (pixels := stream.width * stream.height) > LARGEST_FRAME:
-                cause = f"has frames of {stream.width}×{stream.height}"
+            if (pixels := (coded := stream.codec_context).width * coded.height) > LARGEST_FRAME:
+                cause = f"has frames of {coded.width}×{coded.height}"
                 raise InputError(location, cause, "Export it at 11K or less", pixels, LARGEST_FRAME)
             # Segments are decoded side by side, one to a core, which wastes less than threads within one.
             stream.codec_context.thread_count = 1
@@ -128,28 +127,31 @@ def _frames_at(container: InputContainer, stream: VideoStream, key_frames: list[
             yield from itertools.islice(container.decode(stream), 1)
 
 
-def _to_rgb(frame: av.VideoFrame, height: int, converter: VideoReformatter) -> Pixels:
-    """The frame in RGB, halved for as long as it stays at least `height` high."""
-    # Players take untagged video to be BT.709 from 720 lines up, and BT.601 below.
-    untagged = Colorspace.ITU709 if frame.height >= 720 else Colorspace.ITU601
-    matrix = untagged if frame.colorspace == 2 else None
-    while frame.format.name in _PLANAR_DEPTHS and frame.height >= 2 * height and frame.width >= 4 * height:
-        if frame.width % 4 or frame.height % 4:
-            break
-        frame = _halved(frame)
-    rgb = converter.reformat(
-        frame, format="rgb24", src_colorspace=matrix, dst_color_range=ColorRange.JPEG, interpolation=ACCURATE, threads=1
-    )
+def _to_planes(frame: av.VideoFrame, layout: Layout, height: int, converter: VideoReformatter) -> Planes:
+    if layout in ("auto", "equirectangular"):
+        frame = _shrunk(frame, height)
+    else:
+        # Other layouts spend only a part of the picture on the sphere.
+        frame = av.VideoFrame.from_ndarray(to_equirectangular(_to_rgb(frame, 2 * height), layout, height), "rgb24")
+    return Planes.of(to_bt709(frame, converter, (2 * height, height)))
+
+
+def _to_rgb(frame: av.VideoFrame, height: int) -> Pixels:
+    rgb = _shrunk(frame, height).reformat(format="rgb24", interpolation=ACCURATE, threads=1)
     return cast(Pixels, rgb.to_ndarray())
 
 
-def _halved(frame: av.VideoFrame) -> av.VideoFrame:
-    half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
-    half.colorspace, half.color_range = frame.colorspace, frame.color_range
-    depth = _PLANAR_DEPTHS[frame.format.name]
-    for planes in zip(frame.planes, half.planes, strict=True):
-        large, small = (
-            np.frombuffer(cast(bytes, plane), depth).reshape(plane.height, -1)[:, : plane.width] for plane in planes
-        )
-        cv2.resize(large, small.shape[::-1], small, interpolation=cv2.INTER_AREA)
-    return half
+def _shrunk(frame: av.VideoFrame, height: int) -> av.VideoFrame:
+    """Halved for as long as it stays as large as a panorama of `height`: halving is far quicker than scaling."""
+    if frame.colorspace == _UNTAGGED:
+        # As players do.
+        frame.colorspace = Colorspace.ITU709 if frame.height >= 720 else Colorspace.ITU601
+    while frame.format.name in _HALVED_FORMATS and frame.height >= 2 * height and frame.width >= 4 * height:
+        if frame.width % 4 or frame.height % 4:
+            break
+        half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
+        half.colorspace, half.color_range = frame.colorspace, frame.color_range
+        for large, small in zip(plane_views(frame), plane_views(half), strict=True):
+            cv2.resize(large, small.shape[::-1], small, interpolation=cv2.INTER_AREA)
+        frame = half
+    return frame

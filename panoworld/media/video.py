@@ -22,26 +22,39 @@ def write_video(
     location: str, frames: Iterable[Pixels], crf: int = 14, preset: str = "veryfast", fps: float = PLAYBACK_FPS
 ) -> int:
     """Encode frames as they arrive into a tagged H.264 panorama, and return how many there were."""
+    converter = VideoReformatter()
+    converted = (to_bt709(av.VideoFrame.from_ndarray(pixels, format="rgb24"), converter) for pixels in frames)
+    return encode_video(location, converted, crf, preset, fps)
+
+
+def to_bt709(frame: av.VideoFrame, converter: VideoReformatter, size: tuple[int, int] | None = None) -> av.VideoFrame:
+    """In the pixel format, colour matrix and range of our videos, at a width and height or else at its own."""
+    return converter.reformat(
+        frame,
+        *(size or (frame.width, frame.height)),
+        format="yuv420p",
+        dst_colorspace=Colorspace.ITU709,
+        dst_color_range=ColorRange.MPEG,
+        interpolation=ACCURATE,
+        threads=1,
+    )
+
+
+def encode_video(
+    location: str, frames: Iterable[av.VideoFrame], crf: int = 14, preset: str = "veryfast", fps: float = PLAYBACK_FPS
+) -> int:
+    """As `write_video`, for frames that are as `to_bt709` gives them."""
     remaining = iter(frames)
     first = next(remaining)
-    converter = VideoReformatter()
     with storage.writing(location) as path:
         with av.open(str(path), "w", format="mp4") as container:
             rate = Fraction(fps).limit_denominator(1001)
             stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": preset})
             encoder = stream.codec_context
-            encoder.height, encoder.width, encoder.pix_fmt = first.shape[0], first.shape[1], "yuv420p"
+            encoder.height, encoder.width, encoder.pix_fmt = first.height, first.width, "yuv420p"
             encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG
             encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-            for index, pixels in enumerate(itertools.chain([first], remaining)):
-                frame = converter.reformat(
-                    av.VideoFrame.from_ndarray(pixels, format="rgb24"),
-                    format="yuv420p",
-                    dst_colorspace=Colorspace.ITU709,
-                    dst_color_range=ColorRange.MPEG,
-                    interpolation=ACCURATE,
-                    threads=1,
-                )
+            for index, frame in enumerate(itertools.chain([first], remaining)):
                 frame.pts = index
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())

@@ -21,7 +21,28 @@ def _curate(assignments: list[str] | None) -> Mapping[str, Any]:
         return bench_curate(settings, lambda *job: curate(*job).version.manifest["clips"])
 
 
-BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {"curate": _curate}
+def _train(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld.benchmarks.train import TrainBenchSettings, bench_train
+    from panoworld.yaml_files import merge, parse_assignments
+
+    values = merge(TrainBenchSettings.for_this_machine().model_dump(), parse_assignments(assignments or []))
+    return bench_train(TrainBenchSettings.parse(values, "--set"))
+
+
+def _feed(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld_actors.runtime import ray_session
+    from panoworld_actors.training.feed_benchmark import FeedBenchSettings, bench_feed
+
+    settings = settings_from(FeedBenchSettings, assignments)
+    with ray_session():
+        return bench_feed(settings)
+
+
+BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {
+    "curate": _curate,
+    "train": _train,
+    "feed": _feed,
+}
 """Each takes the `--set` options, and returns `results`: a list with a `name` and a `speedup` in every entry."""
 
 

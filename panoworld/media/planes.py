@@ -1,0 +1,72 @@
+"""Panoramas as video stores them, so that footage goes from decoder to encoder with no colour conversion."""
+
+from typing import NamedTuple, Self, cast
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
+from scipy.spatial.transform import Rotation
+
+from panoworld.arrays import Array, Floats, Pixels
+from panoworld.geometry.sphere import pad_sphere, pixel_rays, rays_to_pixels, resize_panorama
+from panoworld.media.video import ACCURATE
+
+BLACK, WHITE = 16, 235
+
+
+class Planes(NamedTuple):
+    """BT.709 in limited range: brightness (height, 2·height), and two colour planes of half that size."""
+
+    luma: Pixels
+    blue: Pixels
+    red: Pixels
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame) -> Self:
+        return cls(*plane_views(frame))
+
+    @classmethod
+    def from_jpeg(cls, data: bytes) -> Self:
+        stacked = cast(Pixels, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE))
+        height = stacked.shape[1] // 2
+        return cls(stacked[:height], stacked[height:, :height], stacked[height:, height:])
+
+    def to_jpeg(self, quality: int) -> bytes:
+        """The three planes as one grey picture, for `from_jpeg` alone."""
+        stacked = np.vstack([self.luma, np.hstack([self.blue, self.red])])
+        return cv2.imencode(".jpg", stacked, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+    def to_frame(self) -> av.VideoFrame:
+        frame = av.VideoFrame(*self.luma.shape[::-1], "yuv420p")
+        frame.colorspace, frame.color_range = Colorspace.ITU709, ColorRange.MPEG
+        for view, plane in zip(plane_views(frame), self, strict=True):
+            view[:] = plane
+        return frame
+
+    def to_rgb(self) -> Pixels:
+        return cast(Pixels, self.to_frame().reformat(format="rgb24", interpolation=ACCURATE, threads=1).to_ndarray())
+
+    def resized(self, height: int) -> "Planes":
+        return Planes(resize_panorama(self.luma, height), *(resize_panorama(plane, height // 2) for plane in self[1:]))
+
+    def blended(self, other: "Planes", share: float) -> "Planes":
+        mixed = (cv2.addWeighted(ours, 1 - share, theirs, share, 0) for ours, theirs in zip(self, other, strict=True))
+        return Planes(*(cast(Pixels, plane) for plane in mixed))
+
+    def rotated(self, turn: Rotation) -> "Planes":
+        """As `rotate_panorama`, with one map for all three planes."""
+        rays = cast(Floats, cv2.transform(pixel_rays(*self.luma.shape), turn.as_matrix()))
+        columns, rows = rays_to_pixels(rays, *self.luma.shape)
+        luma = cv2.remap(pad_sphere(self.luma, 2), columns + 2, rows + 2, cv2.INTER_CUBIC)
+        columns, rows = columns[::2, ::2] / 2 + 2, rows[::2, ::2] / 2 + 2
+        colours = (cv2.remap(pad_sphere(plane, 2), columns, rows, cv2.INTER_LINEAR) for plane in self[1:])
+        return Planes(*(cast(Pixels, plane) for plane in (luma, *colours)))
+
+
+def plane_views(frame: av.VideoFrame) -> list[Array]:
+    """Writable views of a planar frame's planes."""
+    depth = np.uint8 if frame.format.components[0].bits <= 8 else np.uint16
+    return [
+        np.frombuffer(cast(bytes, plane), depth).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes
+    ]
