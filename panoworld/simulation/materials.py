@@ -7,6 +7,7 @@ import numpy as np
 from panoworld.arrays import Array, Pixels
 
 Colour = tuple[float, float, float]
+GAMMA = 2.2
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,20 +42,26 @@ class Scene:
     noise: Floats
     """(256, 256) white noise, tiled over every surface."""
     lighting: Lighting
-    caption: str
+    subject: str
+    light: str = ""
+    """Its name, such as "noon"."""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.subject}, {self.light} light" if self.light else self.subject
 
 
-def assemble(rng: np.random.Generator, parts: Sequence[Part], lighting: Lighting, caption: str) -> Scene:
+def assemble(rng: np.random.Generator, parts: Sequence[Part], lighting: Lighting, subject: str) -> Scene:
     mesh = shapes.join([mesh for mesh, _ in parts])
     numbers = {material: number for number, material in enumerate(dict.fromkeys(material for _, material in parts))}
     surfaces = np.empty(len(mesh.corners), SURFACE)
     for name in ("normals", "tints", "coordinates"):
         surfaces[name] = getattr(mesh, name).swapaxes(1, 2)
     surfaces["material"] = np.repeat([numbers[part[1]] for part in parts], [len(part[0].corners) for part in parts])
-    visible = np.linalg.norm(shapes.area_normals(mesh.corners), axis=1) > 1e-12
+    visible = shapes.has_area(mesh.corners)
     triangles, noise = mesh.corners[visible], rng.random((256, 256), dtype=np.float32)
     materials, texels = pack_materials(list(numbers))
-    return Scene(triangles, build_hierarchy(triangles), surfaces[visible], materials, texels, noise, lighting, caption)
+    return Scene(triangles, build_hierarchy(triangles), surfaces[visible], materials, texels, noise, lighting, subject)
 
 
 def make_scene(rng: np.random.Generator, flight: Floats, blocks: int = 16) -> Scene:
@@ -72,7 +78,7 @@ def make_scene(rng: np.random.Generator, flight: Floats, blocks: int = 16) -> Sc
     for number, block in enumerate(shapes.split(shapes.boxes(corners), blocks)):
         colour = _colour(rng.random(), rng.uniform(0.3, 0.8), rng.uniform(0.5, 1))
         parts.append((block, replace(paint(colour, 0.25), shift=40 * number)))
-    return assemble(rng, parts, lighting, f"Blocks on {ground}, {sky} light")
+    return replace(assemble(rng, parts, lighting, f"Blocks on {ground}"), light=sky)
 
 
 def _place_blocks(rng: np.random.Generator, flight: Floats, count: int) -> Floats:

@@ -84,7 +84,7 @@ def _add_sky(packet: Any, found: Any, light: Any) -> None:
     sx, sy, sz, glare, clouds = light.sun[0], light.sun[1], light.sun[2], light.glare, light.clouds
     for channel in range(3):
         horizon, zenith, sunlight = light.horizon[channel], light.zenith[channel], light.sunlight[channel]
-        white = np.float32(0.62 * horizon + 0.6 * sunlight + 0.12)
+        white = np.float32(0.62 * horizon + 0.3 * sunlight + 0.3)
         for ray in range(RAYS):
             up = max(packet.direction[2, ray], _ZERO)
             sky = found.base[channel, ray] if light.pictured else horizon + (zenith - horizon) * np.sqrt(up)

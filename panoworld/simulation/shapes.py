@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats
 
+Point = tuple[float, float, float]
 _BOX_QUADS = np.array([[0, 4, 5, 1], [6, 2, 3, 7], [2, 0, 1, 3], [4, 6, 7, 5], [1, 5, 7, 3], [0, 2, 6, 4]])
 _BOX_CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T
 
@@ -21,10 +23,10 @@ class Mesh:
     coordinates: Floats
     """Texture coordinates: metres for a grid of inlays, and repeats for a picture."""
 
-    def tinted(self, tints: Floats) -> "Mesh":
+    def tinted(self, tints: Floats | float) -> "Mesh":
         return replace(self, tints=self.tints * tints)
 
-    def moved(self, offset: Floats | tuple[float, float, float]) -> "Mesh":
+    def moved(self, offset: Floats | Point) -> "Mesh":
         return replace(self, corners=self.corners + offset)
 
     def turned(self, matrix: Floats) -> "Mesh":
@@ -44,6 +46,10 @@ def split(mesh: Mesh, count: int) -> list[Mesh]:
 def area_normals(corners: Floats) -> Floats:
     """Normals (N, 3) whose length is twice each triangle's area."""
     return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+
+
+def has_area(corners: Floats) -> Array:
+    return np.asarray(np.linalg.norm(area_normals(corners), axis=1) > 1e-12)
 
 
 def unit(vectors: Floats) -> Floats:
@@ -88,3 +94,49 @@ def sheet(length: float, width: float) -> Mesh:
     """A level rectangle."""
     points = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * [length / 2, width / 2, 0]
     return faceted(points[split_quads(np.arange(4))])
+
+
+def lathe(profile: list[tuple[float, float]], sides: int = 12, rough: Floats | float = 1.0) -> Mesh:
+    """A profile of (radius, height), from the bottom up, turned about z. `rough` (sides, points) scales the radii."""
+    radii, heights = np.array(profile).T
+    angles, radii = np.arange(sides)[:, None] * 2 * np.pi / sides, radii * rough
+    points = np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), axis=-1)
+    index = np.arange(sides * len(profile)).reshape(sides, -1)
+    faces, points = grid_faces(np.concatenate([index, index[:1]])), points.reshape(-1, 3)
+    return smooth(points, faces[has_area(points[faces])])
+
+
+def cylinder(radius: float, height: float, sides: int = 12, peak: float = 0.0) -> Mesh:
+    """With a lid that rises by `peak`."""
+    lid = lathe([(radius, height), (0, height + peak)], sides)
+    return join([lathe([(radius, 0), (radius, height)], sides), lid, lathe([(0, 0), (radius, 0)], sides)])
+
+
+def lump(rng: np.random.Generator, radius: float, height: float, sides: int = 7, rings: int = 5) -> Mesh:
+    """An uneven ball."""
+    angles = np.linspace(0, np.pi, rings)
+    profile = list(zip((radius * np.sin(angles)).round(6), height * (1 - np.cos(angles)) / 2, strict=True))
+    return lathe(profile, sides, rng.uniform(0.75, 1.2, (sides, rings)))
+
+
+def gable(length: float, width: float, height: float) -> Mesh:
+    """A roof with its ridge along x."""
+    corners = box(length, width, height).corners.copy()
+    corners[..., 1] *= corners[..., 2] == 0
+    return faceted(corners[has_area(corners)])
+
+
+def beam(start: Point, end: Point, radius: float, sides: int = 4) -> Mesh:
+    along = np.subtract(end, start)
+    tilt, bearing = np.arctan2(np.hypot(*along[:2]), along[2]), np.arctan2(along[1], along[0])
+    upright = cylinder(radius, float(np.linalg.norm(along)), sides)
+    return upright.turned(Rotation.from_euler("yz", [tilt, bearing]).as_matrix()).moved(start)
+
+
+def copies(mesh: Mesh, places: Floats, yaws: Floats, scales: Floats, tints: Floats) -> Mesh:
+    """One copy for each of the places (N, 3), yaws (N,), scales (N,) and tints (N, 3)."""
+    turns, count = Rotation.from_rotvec(np.outer(-yaws, [0, 0, 1])).as_matrix(), len(places)
+    corners = mesh.corners.reshape(-1, 3) @ (turns * scales[:, None, None]) + places[:, None]
+    arrays = (corners, mesh.normals.reshape(-1, 3) @ turns, mesh.tints.reshape(-1, 3) * tints[:, None])
+    corners, normals, tints = (array.reshape(-1, 3, 3) for array in arrays)
+    return Mesh(corners, normals, tints, np.tile(mesh.coordinates, (count, 1, 1)))
