@@ -96,6 +96,7 @@ def _stage(
     rng: np.random.Generator, settings: SimulationSettings, index: int, path: Floats | None
 ) -> tuple[Scene, Floats]:
     """A scene and a flight through it, which has the shape of `path` if there is one."""
+    centre: Floats
     if settings.plain:
         scene, centre = make_scene(rng, np.zeros((1, 3)) if path is None else path), np.zeros(2)
         if settings.sky or settings.time_of_day != "any":

@@ -22,6 +22,7 @@ FARTHEST = 5000.0
 _TEXTURE_SIDE = 2048
 _Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
 _CREASE = np.cos(np.radians(40))
+_STRIP, _FAN = 5, 6
 _COMPRESSIONS = ("draco", "meshopt", "basisu", "quantization")
 
 
@@ -39,7 +40,7 @@ def read_gltf(location: str) -> list[Part]:
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, AssertionError, OSError) as error:
-        raise InputError(location, f"is damaged or cut short ({error})", EXPORT_SCENE) from None
+        raise InputError(location, f"is damaged or cut short ({error!r})", EXPORT_SCENE) from None
     reach = np.max([np.abs(mesh.corners).max() for mesh, _ in parts], initial=0)
     if not reach <= FARTHEST:
         cause = f"reaches {reach:.0f} m from its origin, over the limit of {FARTHEST:.0f} m"
@@ -54,18 +55,25 @@ def _check_document(document: dict[str, Any], location: str) -> None:
         if any(name in extension for name in _COMPRESSIONS):
             raise InputError(location, f"needs the extension {extension}", EXPORT_SCENE)
     counts = [accessor["count"] for accessor in document.get("accessors", [])]
-    sizes = [
-        sum(counts[piece.get("indices", piece["attributes"].get("POSITION"))] // 3 for piece in mesh["primitives"])
-        for mesh in document.get("meshes", [])
-    ]
+    meshes = [mesh["primitives"] for mesh in document.get("meshes", [])]
+    if any(piece.get("mode") == _FAN for pieces in meshes for piece in pieces):
+        raise InputError(location, "has triangle fans, which are not read", "Export it with plain triangles")
+    sizes = [sum(_triangle_count(piece, counts) for piece in pieces) for pieces in meshes]
     count = max(sum(sizes), sum(sizes[node["mesh"]] for node in document.get("nodes", []) if "mesh" in node))
     if count > MOST_TRIANGLES:
         cause = f"has {count:,} triangles, over the limit of {MOST_TRIANGLES:,}"
         raise InputError(location, cause, "Decimate it, or export a part of it", count, MOST_TRIANGLES)
 
 
+def _triangle_count(primitive: dict[str, Any], counts: list[int]) -> int:
+    corners: int = counts[primitive.get("indices", primitive["attributes"].get("POSITION"))]
+    return corners if primitive.get("mode") == _STRIP else corners // 3
+
+
 def _parts(scene: Any, location: str) -> list[Part]:
     meshes = {name: mesh for name, mesh in scene.geometry.items() if len(getattr(mesh, "faces", ()))}
+    if not all(np.isfinite(mesh.vertices).all() for mesh in meshes.values()):
+        raise InputError(location, "has vertices that are infinite or not numbers", "Remove them, and export it again")
     sources = {name: getattr(mesh.visual, "material", None) for name, mesh in meshes.items()}
     distinct = {id(source): source for source in sources.values()}
     images = [image for source in distinct.values() if (image := getattr(source, "baseColorTexture", None))]

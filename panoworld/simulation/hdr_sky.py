@@ -16,6 +16,7 @@ from panoworld.simulation.materials import GAMMA, shade
 
 MOST_PIXELS = 8192 * 4096
 _PICTURE_ROWS, _LIGHT_ROWS = 1024, 64
+_MID_TONE = 0.55  # of white: brighter sky is compressed instead of clipped
 _SUN_CONE = np.cos(np.radians(8))
 _RADIANCE_SIZE = re.compile(rb"\n-Y (\d+) \+X (\d+)\n")
 _SAVE = "Save it as an equirectangular .exr or .hdr of 8192×4096 or smaller"
@@ -39,7 +40,7 @@ def read_sky(location: str) -> Lighting:
     white = max((ambient[2, 1] + sunlight * sun[2]).mean() / 1.2, 1.5 * float(np.median(coarse[upper])))
     if white <= 0:
         raise InputError(location, "is black above the horizon", "Give a panorama with some light in its sky")
-    picture = (255 * np.minimum(radiance / white, 1) ** (1 / GAMMA) + 0.5).astype(np.uint8)
+    picture = (255 * (radiance / (radiance + _MID_TONE * white)) ** (1 / GAMMA) + 0.5).astype(np.uint8)
     shaded, lit = ((light / white) ** (1 / GAMMA) for light in (ambient, ambient[2, 1] + sunlight))
     rows = len(picture)
     zenith, horizon = (
@@ -64,7 +65,7 @@ def _read_radiance(location: str) -> Floats:
     radiance = np.clip(np.nan_to_num(np.atleast_3d(radiance), posinf=65504).astype(np.float32), 0, 1e12)
     rows = int(np.clip(rows, _LIGHT_ROWS, _PICTURE_ROWS))
     resized = cv2.resize(radiance, (2 * rows, rows), interpolation=cv2.INTER_AREA)
-    return np.atleast_3d(resized) * np.ones(3, np.float32)
+    return np.broadcast_to(np.atleast_3d(resized), (rows, 2 * rows, 3)).astype(np.float32)
 
 
 def _decode_radiance(data: bytes, location: str) -> Floats:

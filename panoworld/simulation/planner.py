@@ -106,14 +106,14 @@ class Planner:
             offsets = sides * np.sqrt(to_end * (2 * width - to_end))
             curve = interpolate(along, flown, route) + offsets[:, None] * interpolate(along, flown, leftward)
             reach *= self._length / arc_length(curve)[-1]
-        return curve
+        return np.asarray(curve)
 
 
 def _beside(curve: Floats, offset: float) -> Floats:
     """The curve `offset` metres to its left."""
     x, y, _ = np.gradient(curve, axis=0).T
     bearings = np.arctan2(y, x)
-    return curve + offset * np.column_stack([-np.sin(bearings), np.cos(bearings), np.zeros_like(x)])
+    return np.asarray(curve + offset * np.column_stack([-np.sin(bearings), np.cos(bearings), np.zeros_like(x)]))
 
 
 def _equal_steps(curve: Floats, frames: int, step: float) -> Floats:

@@ -67,10 +67,10 @@ def _tiled_rays(height: int) -> Array:
 def _camera_packets(position: Floats, rotation: Rotation | None, height: int) -> Iterator[tuple[int, Array]]:
     """Each batch's first tile and its packets, which the next batch overwrites."""
     rays, packets = _tiled_rays(height), np.empty(_BATCH, PACKET)
-    eye, to_world = np.float32(position), np.float32(np.eye(3) if rotation is None else rotation.as_matrix())
+    eye, to_world = np.array(position, np.float32), np.eye(3) if rotation is None else rotation.as_matrix()
     for first in range(0, len(rays), _BATCH):
         batch = rays[first : first + _BATCH]
-        _aim(batch, eye, to_world, packets)
+        _aim(batch, eye, np.ascontiguousarray(to_world, np.float32), packets)
         yield first, packets[: len(batch)]
 
 

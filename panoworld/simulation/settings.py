@@ -32,7 +32,7 @@ class SimulationSettings(ClipShape):
     paths: Literal["auto", "manoeuvres"] | PathMode = Field(
         "auto", description="`auto` is `manoeuvres` in plain scenes, and elsewhere any of the planner's three modes."
     )
-    benchmark: bool = Field(False, description="The fixed test sequences, on scenes that no seed gives.")
+    benchmark: bool = Field(False, strict=True, description="The fixed test sequences, on scenes that no seed gives.")
     samples: int = Field(2, ge=1, le=4, description="Rays along each side of a pixel.")
     depth: bool = Field(False, description="Store each clip's depth beside its video.")
 
