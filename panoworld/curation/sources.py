@@ -1,7 +1,8 @@
 """From a listing to sources: each video with the logs beside it and what its flight.yaml files declare."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from panoworld import storage
 from panoworld.curation.records import Problem
@@ -33,7 +34,13 @@ class Source:
         """Changes when the files, or the settings that shape their clips, do."""
         files = [(file.location, file.size, file.modified_ns) for file in (self.video, *self.logs, self.mask) if file]
         values = settings.model_dump() | self.flight.model_dump()
+        values["filters"] |= {"scheme": settings.filters.scheme != "none", "min_quality": None}
         return digest(CURATION_VERSION, files, {k: v for k, v in values.items() if k not in _APPLIED_AFTER_CUTTING})
+
+    def trace(self, settings: CurationSettings) -> dict[str, Any]:
+        """What a manifest keeps, so that each clip leads back to its files and settings."""
+        files = [asdict(file) for file in (self.video, *self.logs, self.mask) if file]
+        return {"key": self.key(settings), "files": files, "flight": self.flight.model_dump(exclude_defaults=True)}
 
     def read_log(self) -> tuple[str, PoseLog] | None:
         """The one readable log beside the video, with its location. None where there is no candidate."""
@@ -88,7 +95,7 @@ def _pair(video: StoredObject, logs: list[StoredObject], files: FlightFiles, set
     if _split_suffix(video.location)[1] in UNSTITCHED_SUFFIXES:
         fix = "Export it as an equirectangular MP4 with the camera's own software"
         raise InputError(video.location, "is a camera's unstitched recording", fix)
-    overrides = settings.model_dump(include=set(FlightSettings.model_fields), exclude_defaults=True)
+    overrides = settings.model_dump(include=set(FlightSettings.model_fields), exclude_unset=True)
     declaring = files.applying_to(video.location)
     flight = FlightSettings.parse(merge(files.values_for(video.location), overrides), ", ".join(declaring))
     if flight.log_suffix is not None:

@@ -21,6 +21,19 @@ def _curate(assignments: list[str] | None) -> Mapping[str, Any]:
         return bench_curate(settings, lambda *job: curate(*job).version.manifest["clips"])
 
 
+def _simulate(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld.benchmarks.simulate import SimulateBenchSettings, bench_simulate
+    from panoworld.simulation.settings import SimulationSettings
+    from panoworld_actors.runtime import ray_session
+    from panoworld_actors.simulate import simulate
+    from panoworld_workflows.recipe import load_recipe
+
+    settings = settings_from(SimulateBenchSettings, assignments)
+    demo = [step.part(SimulationSettings) for step in load_recipe("tiny").steps.values() if step.kind == "simulate"]
+    with ray_session():
+        return bench_simulate(settings, demo, simulate)
+
+
 def _train(assignments: list[str] | None) -> Mapping[str, Any]:
     from panoworld.benchmarks.train import TrainBenchSettings, bench_train
     from panoworld.yaml_files import merge, parse_assignments
@@ -40,6 +53,7 @@ def _feed(assignments: list[str] | None) -> Mapping[str, Any]:
 
 BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {
     "curate": _curate,
+    "simulate": _simulate,
     "train": _train,
     "feed": _feed,
 }
