@@ -35,6 +35,10 @@ def voxelise(triangles: Floats, centre: Floats, reach: int, headroom: int) -> Fr
     corner = np.append(corner, int(np.floor(lower[near, 2].min())) - 1)
     blocked = np.zeros((2 * reach, 2 * reach, headroom), bool)
     local = triangles[near] - corner - 0.5
+    # Whatever rises above the grid is also laid flat on its top layer, which closes a tower that it cuts through.
+    lids = local[local[..., 2].max(1) > headroom - 1]
+    lids[..., 2] = headroom - 1
+    local = np.concatenate([local, lids])
     bounds = np.stack([np.ceil(local.min(1) - 0.5 - CLEARANCE), np.floor(local.max(1) + 0.5 + CLEARANCE) + 1], axis=1)
     _block(local, np.clip(bounds, 0, blocked.shape).astype(int), blocked)
     # The inside of a building or a hill touches no triangle either.

@@ -101,8 +101,9 @@ def test_voxels_follow_a_slanted_triangle_closely():
     assert distances[~space.free.ravel()].max() <= (0.5 + CLEARANCE) * np.sqrt(3)
 
 
-def test_the_inside_of_a_building_is_not_free_and_no_step_jumps_its_wall():
-    space = voxelise(shapes.join([shapes.sheet(50, 50), shapes.box(8, 8, 8)]).corners, np.zeros(2), 12, 16)
+@pytest.mark.parametrize("height", [8, 300])
+def test_the_inside_of_a_building_is_not_free_and_no_step_jumps_its_wall(height):
+    space = voxelise(shapes.join([shapes.sheet(50, 50), shapes.box(8, 8, height)]).corners, np.zeros(2), 12, 16)
     assert space.allows(np.array([[-9, 7, 4], [9, 7, 4.0]]))
     assert not space.allows(np.array([[0, 0, 4], [0.1, 0, 4]]))
     assert not space.allows(np.array([[-9, 0, 4], [9, 0, 4.0]]))
