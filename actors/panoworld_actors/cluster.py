@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from panoworld.errors import InputError
 from panoworld.models.settings import Precision
 from panoworld.settings import Settings
+from panoworld.training.footprint import Footprint
 
 
 class ClusterProfile(Settings):
@@ -43,3 +44,12 @@ class ClusterProfile(Settings):
                 f"Use a multiple of {unit}, or change `workers` or `micro_batch` in the cluster profile",
             )
         return micro_batch, batch_size // unit
+
+    def worker_bytes(self, footprint: Footprint, batch_size: int) -> float:
+        """What ZeRO leaves on one worker's device, with its activations."""
+        trained, share = 4 * footprint.trained_parameters, 1 / self.workers
+        weights = (footprint.frozen_bytes + trained) * (share if self.zero_stage == 3 else 1) * (self.offload != "all")
+        gradients = trained * (1 if self.zero_stage == 1 else share)
+        optimizer = 3 * trained * share * (self.offload == "none")  # a master copy and two moments
+        micro_batch, _ = self.split_batch(batch_size, footprint.stage)
+        return weights + gradients + optimizer + micro_batch * footprint.activation_bytes(self.recompute_blocks)

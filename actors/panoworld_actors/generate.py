@@ -5,7 +5,7 @@ from typing import Any
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.flight_plan import plan_flight
-from panoworld.generation.settings import Placement, Sampling
+from panoworld.generation.settings import Placement, SamplingChanges
 from panoworld.media.images import read_panorama
 from panoworld.media.layouts import Layout
 from panoworld.media.pose_logs.settings import LogSettings
@@ -15,14 +15,8 @@ from panoworld.settings import Height
 from panoworld_actors.bundles import read_config
 
 
-class GenerationSettings(Placement):
-    """Whatever is unset takes the value that the model was saved with."""
-
+class GenerationSettings(Placement, SamplingChanges):
     height: Height | None = None
-    steps: int | None = None
-    guidance: float | None = None
-    refine_boundary: bool | None = None
-    align_latents: bool | None = None
     negative_prompt: str = ""
     layout: Layout = "auto"
     log: LogSettings = LogSettings()
@@ -42,7 +36,7 @@ def generate_video(
         raise InputError(out, "does not end in .mp4", "Name an MP4 file")
     out, config = storage.absolute(out), read_config(model)
     height = settings.height or config.default_height
-    sampling = config.sampling.changed(**settings.model_dump(include=set(Sampling.model_fields)))
+    sampling = settings.applied_to(config.sampling)
     plan = plan_flight(trajectory, frames, config.clip, log=settings.log)
     first = read_panorama(image, height, settings.layout)
 

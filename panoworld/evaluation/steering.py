@@ -1,15 +1,13 @@
 """Whether a model follows its path: it must beat standing still, and beat itself when sent the opposite way."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.generation.flight_plan import FlightPlan
-
-if TYPE_CHECKING:
-    from panoworld.generation.pipeline import PanoWorldPipeline
+from panoworld.media.sharpness import sharpness
 
 
 @dataclass(frozen=True)
@@ -21,16 +19,21 @@ class SteeredClip:
     reversed_path: Pixels
 
     def scores(self) -> dict[str, float]:
-        """PSNR over the second half, where the camera is far enough from its start to tell them apart."""
+        """The first three are over the second half, where the camera has gone far enough to tell them apart."""
         late = slice((len(self.truth) + 1) // 2, None)
         videos = {"psnr": self.generated[late], "psnr_repeat": self.truth[0], "psnr_reversed": self.reversed_path[late]}
-        return {name: psnr(video, self.truth[late]) for name, video in videos.items()}
+        photo, first, last = map(sharpness, (self.truth[0], self.generated[1], self.generated[-1]))
+        return {name: psnr(video, self.truth[late]) for name, video in videos.items()} | {
+            "psnr_all": psnr(self.generated[1:], self.truth[1:]),
+            "sharpness_photo": photo,
+            "sharpness_step": abs(photo - first),
+            "sharpness_last": last,
+        }
 
 
-def steer(pipeline: "PanoWorldPipeline", truth: Pixels, positions: Floats, prompt: str, seed: int) -> SteeredClip:
-    """Fly `positions` (frames, 3) from the first true frame, and then their opposite, with the same noise."""
-    plans = (FlightPlan.through(path) for path in (positions, -positions))
-    flights = (pipeline.fly(truth[0], plan, prompt, generator=seed) for plan in plans)
+def steer(fly: Callable[[Pixels, FlightPlan], Iterable[Pixels]], truth: Pixels, positions: Floats) -> SteeredClip:
+    """Fly `positions` (frames, 3) from the first true frame, and then their opposite."""
+    flights = (fly(truth[0], FlightPlan.through(path)) for path in (positions, -positions))
     return SteeredClip(truth, *(np.stack(list(frames)) for frames in flights))
 
 

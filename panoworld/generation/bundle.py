@@ -6,6 +6,7 @@ dprc.safetensors, gma.safetensors   the branches
 base/                               only a base that the recipe trained itself, which exists nowhere else
 """
 
+import functools
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ from panoworld.generation.settings import (
 )
 from panoworld.models.base import BasePin, hash_folder, local_folder
 from panoworld.models.codecs import Codec, load_codec
+from panoworld.models.shapes import WanShape
 from panoworld.models.text import TextEncoder
 from panoworld.models.transformer import BRANCHES, PanoTransformer
 
@@ -67,17 +69,14 @@ class Bundle:
     def create(cls, folder: Path, settings: ModelSettings, base: str | None = None) -> "Bundle":
         """A bundle with nothing trained, over the `base` named or else the one already in `folder`."""
         pin = BasePin.take(base or str(folder / OWN_BASE))
-        transformer, vae = pin.config("transformer"), pin.config("vae")
-        if transformer["in_channels"] != vae["z_dim"]:
-            raise InputError(pin.location, "takes its image as extra channels", "Use a Wan2.2-TI2V checkpoint")
-        check_height(settings.clip.height, _token_side(pin), "clip.height")
+        check_height(settings.clip.height, WanShape.of_checkpoint(pin.location, pin.revision).token_side, "clip.height")
         recorded = pin if base else pin.model_copy(update={"location": OWN_BASE})
         return _finish(folder, BundleConfig(**dict(settings), base=recorded))
 
-    @property
+    @functools.cached_property
     def token_side(self) -> int:
         """Pixels along a side of one token."""
-        return _token_side(self.base)
+        return WanShape.of_checkpoint(self.base.location, self.base.revision).token_side
 
     def load_transformer(self, merge_lora: bool = True) -> PanoTransformer:
         """On the CPU, in fp32. A LoRA that is not to be trained further is merged, which makes it free."""
@@ -130,10 +129,6 @@ def add_lora(model: PanoTransformer) -> None:
     if not getattr(model.backbone, "peft_config", None):
         rank = model.architecture.lora_rank
         model.backbone.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=_LORA_LAYERS))
-
-
-def _token_side(base: BasePin) -> int:
-    return int(base.config("vae")["scale_factor_spatial"] * base.config("transformer")["patch_size"][-1])
 
 
 def _finish(folder: Path, config: BundleConfig) -> Bundle:

@@ -19,7 +19,7 @@ from panoworld.generation.bundle import Bundle
 from panoworld.generation.flight_plan import FlightPlan, PathLike, plan_flight
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.sampling import sample_clip
-from panoworld.generation.settings import Sampling
+from panoworld.generation.settings import Sampling, SamplingChanges
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.images import panorama_from_image, read_panorama
 from panoworld.media.layouts import Layout
@@ -88,7 +88,8 @@ class PanoWorldPipeline:
         if width not in (None, 2 * height):
             raise InputError("width", f"{width} is not twice the height, {height}", f"Use {2 * height}")
         ClipShape.parse({"height": height}, "size")
-        sampling = self.config.sampling.changed(steps=num_inference_steps, guidance=guidance_scale)
+        changes = SamplingChanges.parse({"steps": num_inference_steps, "guidance": guidance_scale}, "sampling")
+        sampling = changes.applied_to(self.config.sampling)
         plan = plan_flight(trajectory, num_frames, self.config.clip)
         if isinstance(image, str | os.PathLike):
             first = read_panorama(os.fspath(image), height, layout)

@@ -22,9 +22,17 @@ class Sampling(Settings):
     refine_boundary: bool = Field(True, description="Carry the photo's detail into the generated frames.")
     align_latents: bool = Field(False, description="Give each later clip's first frame the photo's latent statistics.")
 
-    def changed(self, **changes: object) -> Self:
-        """With the `changes` that are not None."""
-        return self.parse(dict(self) | {key: value for key, value in changes.items() if value is not None}, "sampling")
+
+class SamplingChanges(Settings):
+    """Whatever is unset takes the value that the model was saved with."""
+
+    steps: int | None = Field(None, ge=1, le=1000)
+    guidance: float | None = Field(None, ge=1)
+    refine_boundary: bool | None = None
+    align_latents: bool | None = None
+
+    def applied_to(self, saved: Sampling) -> Sampling:
+        return saved.model_copy(update=self.model_dump(include=set(Sampling.model_fields), exclude_none=True))
 
 
 class AnchorRule(Settings):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from panoworld.errors import InputError
 from panoworld.settings import Settings, digest
 
 COMPONENTS = ("transformer", "vae", "text_encoder", "tokenizer", "scheduler")
+_NAME_A_CHECKPOINT = "Name a Wan checkpoint in diffusers' layout"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
@@ -25,9 +27,7 @@ class BasePin(Settings):
         """Pin whatever is at `location` now."""
         revision = None
         if is_hub_name(location):
-            from huggingface_hub import snapshot_download
-
-            revision = Path(snapshot_download(location, allow_patterns="model_index.json")).name
+            revision = _from_hub(location, None, "transformer/config.json").name
         elif "://" not in location:
             location = str(Path(location).expanduser().resolve())
         hashes = {name: hash_folder(_fetch(location, revision, name)) for name in COMPONENTS}
@@ -44,10 +44,6 @@ class BasePin(Settings):
             )
         return folder
 
-    def config(self, name: str) -> dict[str, Any]:
-        values: dict[str, Any] = json.loads((_fetch(self.location, self.revision, name) / "config.json").read_bytes())
-        return values
-
 
 def is_hub_name(location: str) -> bool:
     return bool(_HUB_NAME.fullmatch(location)) and not Path(location).exists()
@@ -63,21 +59,45 @@ def local_folder(location: str) -> Path:
 
 
 def hash_folder(folder: Path) -> str:
-    hashes = {}
-    for path in folder.iterdir():
-        if path.is_file() and not path.name.startswith("."):
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(hashes)
+    def hash_file(path: Path) -> tuple[str, str]:
+        with path.open("rb") as file:
+            return path.name, hashlib.file_digest(file, "sha256").hexdigest()
+
+    files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
+    with ThreadPoolExecutor() as readers:
+        return digest(dict(readers.map(hash_file, files)))
+
+
+def read_component_config(location: str, revision: str | None, name: str) -> dict[str, Any]:
+    """Without fetching the component's weights."""
+    file = f"{name}/config.json"
+    if revision or is_hub_name(location):
+        path = _from_hub(location, revision, file) / file
+    elif "://" in location:
+        path = local_folder(f"{location.rstrip('/')}/{file}") / "config.json"
+    else:
+        path = local_folder(location) / file
+    if not path.is_file():
+        raise InputError(location, f"has no {file}", _NAME_A_CHECKPOINT)
+    values: dict[str, Any] = json.loads(path.read_bytes())
+    return values
 
 
 def _fetch(location: str, revision: str | None, name: str) -> Path:
     if revision:
-        from huggingface_hub import snapshot_download
-
-        folder = Path(snapshot_download(location, revision=revision, allow_patterns=f"{name}/*"), name)
+        folder = _from_hub(location, revision, f"{name}/*") / name
     else:
         folder = local_folder(f"{location.rstrip('/')}/{name}")
     if not folder.is_dir():
-        raise InputError(location, f"has no {name} folder", "Name a Wan checkpoint in diffusers' layout as `base`")
+        raise InputError(location, f"has no {name} folder", _NAME_A_CHECKPOINT)
     return folder
+
+
+def _from_hub(repository: str, revision: str | None, files: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
+    except OSError as error:
+        cause = f"is not a folder here, and cannot be fetched from the hub ({type(error).__name__})"
+        raise InputError(repository, cause, "Check the name, the network and HF_TOKEN, or name a copy") from error

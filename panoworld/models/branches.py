@@ -51,7 +51,8 @@ class MemoryAugmentation(_RayProjections):
     def forward(self, tokens: Tensor, rays: RayEncoding, memory: KeysValues) -> Tensor:
         queries = self.queries(tokens, rays).transpose(1, 2)
         # Fused attention does not return the weights, and a few anchors are few enough keys to do without it.
-        weights = ((queries * queries.shape[-1] ** -0.5) @ memory.keys.permute(0, 2, 3, 1)).softmax(dim=-1)
+        logits = (queries * queries.shape[-1] ** -0.5) @ memory.keys.permute(0, 2, 3, 1)
+        weights = logits.softmax(dim=-1, dtype=logits.dtype)  # or autocast would keep a second copy in fp32
         confidence = weights.max(dim=-1, keepdim=True).values
         recalled = confidence * (weights @ memory.values.transpose(1, 2))
         return self.gate * self.output(recalled.transpose(1, 2), rays)

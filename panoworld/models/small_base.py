@@ -11,6 +11,7 @@ from panoworld.arrays import Pixels
 from panoworld.models.codecs import pixels_to_video
 from panoworld.models.patch_codec import PatchCodec
 from panoworld.models.settings import SmallBase
+from panoworld.models.shapes import WanShape
 
 _FLOW_SHIFT = 5.0
 
@@ -20,17 +21,7 @@ def write_small_base(folder: Path, size: SmallBase, clips: Sequence[Pixels]) -> 
     torch.manual_seed(size.seed)
     PatchCodec.fit([pixels_to_video(clip) for clip in clips], size.latent_channels).save_pretrained(folder / "vae")
 
-    transformer = WanTransformer3DModel(
-        patch_size=(1, 1, 1),
-        num_attention_heads=size.heads,
-        attention_head_dim=size.head_size,
-        in_channels=size.latent_channels,
-        out_channels=size.latent_channels,
-        text_dim=size.text_size,
-        ffn_dim=size.ffn_size,
-        num_layers=size.layers,
-    )
-    transformer.save_pretrained(folder / "transformer")
+    WanTransformer3DModel(**WanShape.of_small(size).diffusers_config()).save_pretrained(folder / "transformer")
 
     tokenizer = ByT5Tokenizer(extra_ids=0)
     tokenizer.save_pretrained(folder / "tokenizer")

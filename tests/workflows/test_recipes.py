@@ -4,7 +4,6 @@ import pytest
 
 from panoworld import InputError
 from panoworld.yaml_files import parse_assignments
-from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.plan import plan
 from panoworld_workflows.recipe import load_recipe
 from tests.support import panoworld, panoworld_json
@@ -13,7 +12,10 @@ TRAINING = ["pretrain", "panorama", "action", "memory"]
 
 
 def planned(workspace, *assignments, recipe="tiny", **profile):
-    steps = plan(load_recipe(str(recipe), parse_assignments(assignments)), str(workspace), ClusterProfile(**profile))
+    steps = plan(load_recipe(str(recipe), {"cluster": profile, **parse_assignments(assignments)}), str(workspace))
+    for step in steps:
+        if step.problem:
+            raise step.problem
     return {step.name: step for step in steps}
 
 
@@ -80,6 +82,8 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
         ("steps.action.batch_size=3", "multiple of 2"),
         ("steps.action.epochs=2", "both given"),
         ("steps.base.pretrained=Wan-AI/Wan2.2-TI2V-5B-Diffusers", "or else `small`"),
+        ("steps.scenes.frames=21", "25 frames or more"),
+        ("cluster.offload=all", "zero_stage: 3"),
         ("clip.frames=20", "17 or 21"),
         ("clip.height=60", "Use 56 or 64"),
         ("name=../elsewhere", "name"),
@@ -104,3 +108,27 @@ def test_a_bad_file_ends_in_one_message(tmp_path):
 
     assert (finished.returncode, finished.stdout) == (1, "")
     assert finished.stderr == f"error: {tmp_path}/loop.yaml: extends itself. Remove one `extends`.\n"
+
+
+@pytest.mark.parametrize("recipe", ["paper", "paper-720p"])
+def test_the_paper_recipes_fit_an_80_gb_gpu_by_estimate(tmp_path, recipe):
+    refused = panoworld("plan", recipe, cwd=tmp_path)
+    (tmp_path / "footage").mkdir()
+    (tmp_path / "footage" / "one.mp4").write_bytes(b"1")
+
+    steps = panoworld_json("plan", recipe, cwd=tmp_path)["steps"]
+
+    assert refused.returncode == 1
+    assert "footage: holds no files" in refused.stderr
+    assert [10 < step["memory_gb"] < 80 for step in steps if step["kind"] == "train"] == [True] * 5
+
+
+def test_a_size_that_wan_cannot_take_is_refused_with_ones_it_can(tmp_path, wan_base):
+    with pytest.raises(InputError, match="Use 704 or 736"):
+        planned(
+            tmp_path,
+            "clip.height=720",
+            f"steps.footage.source={wan_base}",
+            f"steps.base.pretrained={wan_base}",
+            recipe="paper",
+        )

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from panoworld import storage
+from panoworld.errors import InputError
 from panoworld.generation.settings import REGISTRY_SCHEME
 from panoworld.settings import digest
-from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.recipe import Recipe
 from panoworld_workflows.steps.step import Result, Step
 
@@ -24,6 +24,9 @@ class PlannedStep:
     workspace: str
     definition: Mapping[str, Any]
     """Everything that decides the result."""
+    problem: InputError | None
+    """Why it is sure to fail."""
+    memory_gb: float | None
 
     @property
     def identity(self) -> str:
@@ -72,16 +75,22 @@ class PlannedStep:
         return "; ".join(causes) or "it was interrupted, and will resume"
 
 
-def plan(recipe: Recipe, workspace: str, profile: ClusterProfile) -> list[PlannedStep]:
+def plan(recipe: Recipe, workspace: str) -> list[PlannedStep]:
     workspace = storage.absolute(workspace)
     planned: dict[str, PlannedStep] = {}
     for name, step in recipe.steps.items():
-        step.check(name, recipe.steps, profile)
+        problem = outside = memory = None
+        try:
+            step.check(name, recipe.steps, recipe.profile)
+            outside = step.outside_state(workspace)
+            memory = step.memory_gb(recipe.steps, recipe.profile)
+        except InputError as error:
+            problem = error
         definition = {
             "version": step.VERSION,
             "settings": step.own_settings(),
             "upstream": {key: [planned[other].identity for other in names] for key, names in step.upstream().items()},
-            "outside": digest(step.outside_state(workspace)),
+            "outside": digest(outside),
         }
-        planned[name] = PlannedStep(name, step, recipe.name, workspace, definition)
+        planned[name] = PlannedStep(name, step, recipe.name, workspace, definition, problem, memory)
     return list(planned.values())

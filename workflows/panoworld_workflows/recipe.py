@@ -12,6 +12,7 @@ from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.settings import ClipShape, Settings
 from panoworld.yaml_files import merge, read_mapping
+from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.steps import KINDS
 from panoworld_workflows.steps.data import Curate, Simulate
 from panoworld_workflows.steps.step import Name, Step
@@ -22,6 +23,7 @@ _BUILT_IN = {path.stem: str(path) for path in sorted(Path(__file__).with_name("r
 
 class _RecipeFile(Settings):
     name: Name
+    cluster: ClusterProfile = ClusterProfile()
     clip: ClipShape = ClipShape()
     steps: dict[Name, dict[str, Any] | None] = Field(min_length=1)
 
@@ -31,6 +33,7 @@ class Recipe:
     name: str
     steps: Mapping[str, Step]
     """Each comes after the steps that it reads."""
+    profile: ClusterProfile
 
 
 def load_recipe(reference: str, changes: Mapping[str, Any] | None = None) -> Recipe:
@@ -41,7 +44,7 @@ def load_recipe(reference: str, changes: Mapping[str, Any] | None = None) -> Rec
         for name, values in file.steps.items()
         if values is not None
     }
-    return Recipe(file.name, {name: steps[name] for name in _ordered(steps, reference)})
+    return Recipe(file.name, {name: steps[name] for name in _ordered(steps, reference)}, file.cluster)
 
 
 def _read(reference: str, extended_by: tuple[str, ...] = ()) -> dict[str, Any]:

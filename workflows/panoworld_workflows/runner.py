@@ -14,6 +14,9 @@ from panoworld_workflows.steps.step import Context, Result
 
 def run_steps(steps: Sequence[PlannedStep], profile: ClusterProfile) -> dict[str, dict[str, Any]]:
     """Each step's result, with its `status` (ran or skipped) and the `seconds` that it took."""
+    for planned in steps:
+        if planned.problem:
+            raise planned.problem
     results: dict[str, Result] = {}
     with contextlib.ExitStack() as connection:
         for number, planned in enumerate(steps, 1):

@@ -48,7 +48,9 @@ class Feed:
         def read_block(batch: dict[str, Any]) -> pa.Table:
             start = int(batch["item"][0])
             with ThreadPoolExecutor(_READERS) as readers:
-                return pa.Table.from_pylist(list(readers.map(self._read, numbers[start : start + per_block])))
+                return pa.Table.from_pylist(
+                    [vars(sample) for sample in readers.map(self.read, numbers[start : start + per_block])]
+                )
 
         for first in range(0, len(starts), _BLOCKS_IN_A_DATASET):
             part = list(starts[first : first + _BLOCKS_IN_A_DATASET])
@@ -62,11 +64,11 @@ class Feed:
             for table in rows.iter_batches(batch_size=None, batch_format="pyarrow"):
                 yield from (Sample(**row) for row in table.to_pylist())
 
-    def _read(self, number: int) -> dict[str, Any]:
+    def read(self, number: int) -> Sample:
         draw = self.order.draw(number)
         columns = {"window": "latents", "text": "no_text" if draw.drop_caption else "text"}
         data = {name: storage.read_bytes(self.windows[column][draw.window].as_py()) for name, column in columns.items()}
-        return {**data, "seed": draw.seed}
+        return Sample(**data, seed=draw.seed)
 
 
 def _usable(windows: pa.Table, stage: StageName) -> pa.Table:

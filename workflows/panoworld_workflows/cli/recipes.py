@@ -8,8 +8,7 @@ import typer
 from panoworld_workflows.cli.common import DEFAULT_WORKSPACE, AsJson, Assignments, Port, Workspace, command
 
 if TYPE_CHECKING:
-    from panoworld_actors.cluster import ClusterProfile
-    from panoworld_workflows.plan import PlannedStep
+    from panoworld_workflows.recipe import Recipe
 
 RecipeName = Annotated[str, typer.Argument(help="A built-in recipe, such as smoke or tiny, or a YAML file.")]
 Cluster = Annotated[str | None, typer.Option(help="A cluster profile in YAML. `--set cluster.KEY=VALUE` changes it.")]
@@ -24,9 +23,7 @@ def run(
 ) -> None:
     """Run a recipe. Finished steps are skipped, and an interrupted one resumes."""
     with command(as_json) as output:
-        from panoworld_workflows.runner import run_steps
-
-        results = run_steps(*_plan(recipe, workspace, cluster, assignments))
+        results = _run(_load(recipe, cluster, assignments), workspace)
         latest = _latest(results)
         output.show({**latest, "steps": results}, text=latest)
 
@@ -40,15 +37,23 @@ def plan(
 ) -> None:
     """Check a recipe, and say which steps would run and why."""
     with command(as_json) as output:
-        rows = []
-        for step in _plan(recipe, workspace, cluster, assignments)[0]:
+        from panoworld_workflows.plan import plan as plan_steps
+
+        loaded = _load(recipe, cluster, assignments)
+        steps = plan_steps(loaded, workspace)
+        problem = next((step.problem for step in steps if step.problem), None)
+        rows, lines = [], []
+        for step in steps:
             action, reason = ("skip", "already finished") if step.result() else ("run", step.reason())
+            action, reason = ("fail", str(step.problem)) if step.problem else (action, reason)
+            memory = step.memory_gb
             described = {"name": step.name, "kind": step.step.kind, "identity": step.identity}
-            rows.append({**described, "action": action, "reason": reason})
-        width = max((len(row["name"]) for row in rows), default=0)
-        output.show(
-            {"steps": rows}, "\n".join(f"{row['action']:4}  {row['name']:{width}}  {row['reason']}" for row in rows)
-        )
+            rows.append({**described, "action": action, "reason": reason, "memory_gb": memory})
+            estimate = f" (about {memory} GB on each GPU)" if memory and loaded.profile.gpu else ""
+            lines.append(f"{action:4}  {step.name:{max(map(len, loaded.steps))}}  {reason}{estimate}")
+        output.show({"steps": rows, "cluster": loaded.profile.model_dump()}, "\n".join(lines))
+        if problem:
+            raise problem
 
 
 def demo(
@@ -64,14 +69,13 @@ def demo(
         import json
 
         from panoworld_actors.serving.settings import ServingSettings
-        from panoworld_workflows.runner import run_steps
 
         serving = ServingSettings()
         if serve:
             serving.check_address(port)  # now, and not after the training
         source = [f"steps.footage.source={json.dumps(footage, ensure_ascii=False)}"] if footage else []
         recipe = "tiny-footage" if footage else "tiny"
-        results = run_steps(*_plan(recipe, folder, None, [*source, *(assignments or [])]))
+        results = _run(_load(recipe, None, [*source, *(assignments or [])]), folder)
         datasets = {"dataset": "footage" if footage else "scenes", "test_dataset": "test_scenes"}
         summary = _latest(results) | {key: results[name]["dataset"] for key, name in datasets.items()}
         if not serve:
@@ -87,17 +91,20 @@ def demo(
         serve_until_stopped(summary["model"], folder, port, serving, announce)
 
 
-def _plan(
-    recipe: str, workspace: str, cluster: str | None, assignments: list[str] | None
-) -> tuple[list["PlannedStep"], "ClusterProfile"]:
+def _load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "Recipe":
     from panoworld.yaml_files import merge, parse_assignments, read_mapping
     from panoworld_actors.cluster import ClusterProfile
-    from panoworld_workflows.plan import plan as plan_steps
     from panoworld_workflows.recipe import load_recipe
 
-    changes = merge({"cluster": read_mapping(cluster) if cluster else {}}, parse_assignments(assignments or []))
-    profile = ClusterProfile.parse(changes.pop("cluster"), cluster or "cluster profile")
-    return plan_steps(load_recipe(recipe, changes), workspace, profile), profile
+    profile = ClusterProfile.parse(read_mapping(cluster), cluster).model_dump(exclude_unset=True) if cluster else {}
+    return load_recipe(recipe, merge({"cluster": profile}, parse_assignments(assignments or [])))
+
+
+def _run(recipe: "Recipe", workspace: str) -> dict[str, dict[str, Any]]:
+    from panoworld_workflows.plan import plan as plan_steps
+    from panoworld_workflows.runner import run_steps
+
+    return run_steps(plan_steps(recipe, workspace), recipe.profile)
 
 
 def _latest(results: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from panoworld.curation.settings import CurationSettings
 from panoworld.errors import InputError
 from panoworld.simulation.raw_settings import RawFlightSettings
 from panoworld.simulation.settings import SIMULATOR_VERSION, SimulationSettings
+from panoworld.simulation.user_files import list_user_files
 from panoworld_workflows.steps.step import Context, Result, Step
 
 
@@ -25,6 +26,9 @@ class _Publishing(Step):
 
 class Simulate(_Publishing, SimulationSettings):
     VERSION = SIMULATOR_VERSION
+
+    def outside_state(self, workspace: str) -> Any:
+        return list_user_files(self) or None
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.simulate import simulate
@@ -68,7 +72,9 @@ class Curate(_Publishing, CurationSettings):
             return None
         if objects := storage.list_objects(storage.absolute(self.source)):
             return objects
-        raise InputError(self.source, "holds no files", "Name a folder of videos and pose logs")
+        raise InputError(
+            self.source, "holds no files", "Set the curate step's `source` to a folder of videos and pose logs"
+        )
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.curation import curate

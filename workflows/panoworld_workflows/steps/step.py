@@ -50,6 +50,10 @@ class Step(Settings):
     def check(self, name: str, steps: Mapping[str, "Step"], profile: ClusterProfile) -> None:
         """Refuse what is sure to fail, before anything runs."""
 
+    def memory_gb(self, steps: Mapping[str, "Step"], profile: ClusterProfile) -> float | None:
+        """An estimate of the device memory that each worker needs, for steps that have one."""
+        return None
+
     def upstream(self) -> dict[str, list[str]]:
         """The steps that each field names."""
         values = {field: getattr(self, field) or [] for field in self.READS}

@@ -1,5 +1,7 @@
 """Steps that start a model, encode its data and train it."""
 
+import functools
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
@@ -10,9 +12,14 @@ from panoworld.errors import InputError
 from panoworld.generation.settings import ModelSettings, check_height
 from panoworld.models.base import is_hub_name
 from panoworld.models.settings import SmallBase
+from panoworld.models.shapes import WanShape
+from panoworld.settings import ClipShape
+from panoworld.training.footprint import Footprint
 from panoworld.training.settings import TrainingSettings, WindowSettings
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.steps.step import Context, Result, Step
+
+_checkpoint_shape = functools.cache(WanShape.of_checkpoint)
 
 
 class Base(Step, ModelSettings):
@@ -29,16 +36,17 @@ class Base(Step, ModelSettings):
             raise ValueError("give `pretrained`, or else `small` with `datasets`")
         return self
 
+    @property
+    def shape(self) -> WanShape:
+        return WanShape.of_small(self.small) if self.small else _checkpoint_shape(self.pretrained)
+
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
-        if self.small:
-            check_height(self.clip.height, SmallBase.TOKEN_SIDE, "clip.height")
+        check_height(self.clip.height, self.shape.token_side, "clip.height")
 
     def outside_state(self, workspace: str) -> Any:
         if self.pretrained is None or is_hub_name(self.pretrained):
             return None
-        if objects := storage.list_objects(storage.absolute(self.pretrained)):
-            return objects
-        raise InputError(self.pretrained, "holds no files", "Name a Wan checkpoint in diffusers' layout")
+        return storage.list_objects(storage.absolute(self.pretrained))
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.bases import start_from_pretrained, start_from_scratch
@@ -96,6 +104,17 @@ class Train(Step, TrainingSettings):
         only_pretrained = all(isinstance(step, Train) and step.stage == "pretrain" for step in earlier)
         if self.stage == "pretrain" and not (isinstance(base, Base) and base.small and only_pretrained):
             raise InputError(f"step {name}", "pretrains a model that is not a new `small` base", "Pretrain first")
+        assert isinstance(base, Base)
+        if self.stage == "memory" and self.epochs is None and self.pair_updates >= self.updates:
+            raise InputError(f"step {name}", "trains on frame pairs alone", "Set `updates` above `pair_updates`")
+        if self.stage == "memory":
+            _check_room_for_anchors(name, base, [steps[data] for data in steps[self.windows].upstream()["datasets"]])
+
+    def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:
+        base = lineage(self.model, steps)[-1]
+        assert isinstance(base, Base)
+        footprint = Footprint(base.shape, base, self.stage, profile.precision)
+        return round(profile.worker_bytes(footprint, self.batch_size) / 1e9, 1)
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.registry import BUNDLE_ARTIFACT
@@ -121,3 +140,15 @@ def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
     """The step that makes a model, and those that made it before, back to its base."""
     step = steps[name]
     return [step, *lineage(step.model, steps)] if isinstance(step, Train) else [step]
+
+
+def _check_room_for_anchors(name: str, base: Base, datasets: list[Step]) -> None:
+    """A published dataset can only be judged once it is read."""
+    shapes = [data for data in datasets if isinstance(data, ClipShape)]
+    lengths = [getattr(data, "long_frames", None) or data.frames for data in shapes]
+    needed = [
+        base.clip.frames + math.ceil(base.anchors.nearest / data.step) + base.anchors.count - 1 for data in shapes
+    ]
+    if len(shapes) == len(datasets) and all(length < least for length, least in zip(lengths, needed, strict=True)):
+        fix = f"Make clips of {(min(needed) + 2) // 4 * 4 + 1} frames or more, with `frames` or `long_frames`"
+        raise InputError(f"step {name}", f"has no clips long enough for anchors and {base.clip.frames} frames", fix)

@@ -1,0 +1,65 @@
+"""An estimate of the device memory that a training worker needs, from shapes alone."""
+
+from dataclasses import dataclass
+
+from panoworld.generation.settings import ModelSettings
+from panoworld.models.settings import Precision
+from panoworld.models.shapes import WanShape
+from panoworld.training.settings import StageName
+
+
+@dataclass(frozen=True)
+class Footprint:
+    shape: WanShape
+    model: ModelSettings
+    stage: StageName
+    precision: Precision
+
+    @property
+    def frozen_bytes(self) -> int:
+        branches = {"action": 0, "memory": 1}.get(self.stage, 0) * self._branch_parameters
+        return self._bytes * (branches + self._backbone_parameters * (self.stage != "pretrain"))
+
+    @property
+    def trained_parameters(self) -> int:
+        shape = self.shape
+        if self.stage == "panorama":
+            return shape.layers * self.model.architecture.lora_rank * (18 * shape.width + 2 * shape.ffn_size)
+        return self._backbone_parameters if self.stage == "pretrain" else self._branch_parameters
+
+    def activation_bytes(self, recompute_blocks: bool) -> int:
+        """What one clip's forward pass keeps for the backward pass."""
+        shape, frame_tokens = self.shape, self._frame_tokens
+        tokens = frame_tokens * shape.latent_size(self.model.clip)[1]
+        block = tokens * self._token_bytes
+        return block + shape.layers * tokens * shape.width * self._bytes if recompute_blocks else shape.layers * block
+
+    @property
+    def _token_bytes(self) -> int:
+        """For one block. Norms, rotations and ray transforms keep fp32, and products the working precision."""
+        width, ffn, architecture = self.shape.width, self.shape.ffn_size, self.model.architecture
+        single, working = 6 * width, 6 * width + ffn
+        if self.stage in ("pretrain", "panorama"):  # the inputs of the layers that are trained
+            return 4 * single + self._bytes * (working + 8 * width + ffn)
+        branch = 3 * width + 5 * architecture.branch_heads * self.shape.head_size
+        recalled = architecture.branch_heads * self.model.anchors.count * self._frame_tokens
+        return 4 * single + self._bytes * (working + branch + recalled * (self.stage == "memory"))
+
+    @property
+    def _frame_tokens(self) -> int:
+        return 2 * (self.model.clip.height // self.shape.token_side) ** 2
+
+    @property
+    def _bytes(self) -> int:
+        return 2 if self.precision == "bf16" else 4
+
+    @property
+    def _backbone_parameters(self) -> int:
+        width = self.shape.width
+        return self.shape.layers * width * (8 * width + 2 * self.shape.ffn_size) + width * (
+            8 * width + self.shape.text_size
+        )
+
+    @property
+    def _branch_parameters(self) -> int:
+        return self.shape.layers * 4 * self.shape.width * self.model.architecture.branch_heads * self.shape.head_size
