@@ -18,7 +18,7 @@ class ClusterProfile(Settings):
     zero_stage: Literal[1, 2, 3] = 2
     offload: Literal["none", "optimizer", "all"] = "none"
     precision: Precision = "fp32"
-    recompute_blocks: bool = Field(False, description="Trade a second forward pass for activation memory.")
+    recompute_share: float = Field(0, ge=0, le=1, description="Of the blocks, those that run twice to save memory.")
     checkpoint_seconds: float = Field(120, ge=0)
     max_failures: int = Field(2, ge=0, description="Restarts from the last checkpoint before a stage fails.")
     wait_seconds: float = Field(0, ge=0, description="How long an autoscaler may take to supply missing resources.")
@@ -52,4 +52,4 @@ class ClusterProfile(Settings):
         gradients = trained * (1 if self.zero_stage == 1 else share)
         optimizer = 3 * trained * share * (self.offload == "none")  # a master copy and two moments
         micro_batch, _ = self.split_batch(batch_size, footprint.stage)
-        return weights + gradients + optimizer + micro_batch * footprint.activation_bytes(self.recompute_blocks)
+        return weights + gradients + optimizer + micro_batch * footprint.activation_bytes(self.recompute_share)

@@ -32,7 +32,7 @@ class TrainBenchSettings(Settings):
     height: int = 480
     frames: ClipFrames = 81
     precision: Precision = "bf16"
-    recompute_blocks: bool = False
+    recompute_share: float = Field(0.2, ge=0, le=1, description="As in the paper recipe.")
     repeats: int = Field(3, ge=1)
 
     @classmethod
@@ -71,7 +71,7 @@ def random_stage(name: StageName, settings: TrainBenchSettings, device: torch.de
         if name == "memory":
             model.add_branch("dprc")
         stage = STAGES[name](model.requires_grad_(False), TrainingSettings(stage=name))
-    model.recompute_blocks = settings.recompute_blocks
+    model.recompute_share = settings.recompute_share
     if settings.precision == "bf16":
         model.use_bf16()
     return stage

@@ -15,7 +15,7 @@ _FRAMES, _SIDE = FRAMES_PER_LATENT, SmallBase.TOKEN_SIDE
 _BLOCK = 3 * _FRAMES * _SIDE * _SIDE
 _NEIGHBOURS = 9
 # Full whitening would spend the flow loss on fine detail that a small model cannot predict.
-_WHITENING = 0.5
+_WHITENING = 0.25
 # The decoder is fitted for latents with this much error, as generated ones have.
 _LATENT_ERROR = 0.05
 

@@ -44,7 +44,8 @@ class PanoTransformer(nn.Module):
         self.backbone = backbone
         self.architecture = architecture
         self.dprc, self.gma = nn.ModuleList(), nn.ModuleList()
-        self.recompute_blocks = False
+        self.recompute_share = 0.0
+        """The share of blocks that run again in the backward pass, in place of keeping their activations."""
         self._bf16 = False
         self._heads, self._head_size = backbone.config.num_attention_heads, backbone.config.attention_head_dim
         self.patch: int = backbone.config.patch_size[-1]
@@ -100,9 +101,10 @@ class PanoTransformer(nn.Module):
         time = time.view(batch, frames, 1, -1).type_as(hidden)
         modulation = embedder.time_proj(functional.silu(time)).view(batch, frames, 6, -1).float()
 
+        recomputed = round(self.recompute_share * len(self.backbone.blocks)) if torch.is_grad_enabled() else 0
         for index in range(len(self.backbone.blocks)):
             inputs = (index, hidden, modulation, phases, conditioning)
-            recompute = self.recompute_blocks and torch.is_grad_enabled()
+            recompute = index < recomputed
             hidden = checkpoint(self._block, *inputs, use_reentrant=False) if recompute else self._block(*inputs)
 
         shift, scale = (self.backbone.scale_shift_table + time).chunk(2, dim=2)

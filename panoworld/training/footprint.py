@@ -27,12 +27,13 @@ class Footprint:
             return shape.layers * self.model.architecture.lora_rank * (18 * shape.width + 2 * shape.ffn_size)
         return self._backbone_parameters if self.stage == "pretrain" else self._branch_parameters
 
-    def activation_bytes(self, recompute_blocks: bool) -> int:
+    def activation_bytes(self, recompute_share: float) -> int:
         """What one clip's forward pass keeps for the backward pass."""
         shape, frame_tokens = self.shape, self._frame_tokens
         tokens = frame_tokens * shape.latent_size(self.model.clip)[1]
-        block = tokens * self._token_bytes
-        return block + shape.layers * tokens * shape.width * self._bytes if recompute_blocks else shape.layers * block
+        recomputed = round(recompute_share * shape.layers)
+        kept_whole = max(shape.layers - recomputed, 1)
+        return tokens * (kept_whole * self._token_bytes + recomputed * shape.width * self._bytes)
 
     @property
     def _token_bytes(self) -> int:

@@ -73,7 +73,7 @@ def kill_a_worker():
 @pytest.mark.parametrize(
     ("stage", "profile"),
     [
-        ("panorama", {"zero_stage": 3, "recompute_blocks": True}),
+        ("panorama", {"zero_stage": 3, "recompute_share": 0.5}),
         ("action", {"zero_stage": 2, "micro_batch": 1}),
         ("memory", {"zero_stage": 1, "offload": "optimizer"}),
     ],

@@ -61,9 +61,11 @@ def kept_for_backward(name, settings):
 @pytest.mark.parametrize("name", PAPER_STAGES)
 def test_the_estimate_is_near_what_a_block_keeps(name):
     shapes = [WanShape(layers=layers, heads=4, ffn_size=2400, text_size=8) for layers in (1, 2)]
-    one, two = (kept_for_backward(name, TrainBenchSettings(shape=shape, frames=21)) for shape in shapes)
+    one, two = (
+        kept_for_backward(name, TrainBenchSettings(shape=shape, frames=21, recompute_share=0)) for shape in shapes
+    )
 
-    estimate = Footprint(shapes[0], ModelSettings(clip={"frames": 21}), name, "bf16").activation_bytes(False)
+    estimate = Footprint(shapes[0], ModelSettings(clip={"frames": 21}), name, "bf16").activation_bytes(0)
 
     assert estimate == pytest.approx(two - one, rel=0.15)
 

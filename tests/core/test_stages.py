@@ -58,7 +58,7 @@ def test_recomputed_blocks_and_bf16_give_the_same_gradients(trained, name):
 
     plain = gradient(lambda model: None)
 
-    torch.testing.assert_close(gradient(lambda model: setattr(model, "recompute_blocks", True)), plain)
+    torch.testing.assert_close(gradient(lambda model: setattr(model, "recompute_share", 1)), plain)
     assert 0.99 < torch.cosine_similarity(gradient(lambda model: model.use_bf16()), plain, dim=0) < 1
 
 

@@ -37,7 +37,7 @@ def work(job: TrainingJob, report: Report) -> None:
 
 def _train(job: TrainingJob, bundle: Bundle, device: torch.device, report: Report) -> dict[str, Tensor]:
     stage = load_stage(bundle, job.settings)
-    stage.model.recompute_blocks = job.profile.recompute_blocks
+    stage.model.recompute_share = job.profile.recompute_share
     if job.profile.precision == "bf16":
         stage.model.use_bf16()
     state = load_checkpoint()

@@ -24,8 +24,8 @@ def run(
     """Run a recipe. Finished steps are skipped, and an interrupted one resumes."""
     with command(as_json) as output:
         results = _run(_load(recipe, cluster, assignments), workspace)
-        latest = _latest(results)
-        output.show({**latest, "steps": results}, text=latest)
+        summary = _summary(results)
+        output.show({**summary, "steps": results}, text=summary)
 
 
 def plan(
@@ -77,7 +77,7 @@ def demo(
         recipe = "tiny-footage" if footage else "tiny"
         results = _run(_load(recipe, None, [*source, *(assignments or [])]), folder)
         datasets = {"dataset": "footage" if footage else "scenes", "test_dataset": "test_scenes"}
-        summary = _latest(results) | {key: results[name]["dataset"] for key, name in datasets.items()}
+        summary = _summary(results) | {key: results[name]["dataset"] for key, name in datasets.items()}
         if not serve:
             output.show(summary)
             return
@@ -107,7 +107,9 @@ def _run(recipe: "Recipe", workspace: str) -> dict[str, dict[str, Any]]:
     return run_steps(plan_steps(recipe, workspace), recipe.profile)
 
 
-def _latest(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """What the recipe ends with."""
-    keys = ("model", "registered", "video", "report", "metrics")
-    return {key: result[key] for key in keys for result in results.values() if key in result}
+def _summary(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The last model, and the first evaluation."""
+    steps = list(results.values())
+    last = {key: result[key] for key in ("model", "registered") for result in steps if key in result}
+    evaluation = next((result for result in steps if "metrics" in result), {})
+    return last | {key: evaluation[key] for key in ("video", "report", "metrics") if evaluation}

@@ -1,6 +1,6 @@
 # The paper's training at 480×960. docs/paper.md says which numbers are the paper's and which are ours.
 name: paper
-cluster: {gpu: true, workers: 4, precision: bf16, zero_stage: 2, recompute_blocks: true, checkpoint_seconds: 900}
+cluster: {gpu: true, workers: 4, precision: bf16, zero_stage: 2, recompute_share: 0.2, checkpoint_seconds: 900}
 clip: {height: 480, frames: 81, step: 0.05}
 steps:
   footage:

@@ -8,7 +8,7 @@ steps:
   base:
     kind: base
     datasets: [scenes]
-    small: {layers: 4, heads: 2, head_size: 64, ffn_size: 384, latent_channels: 64}
+    small: {layers: 4, heads: 2, head_size: 64, ffn_size: 384, latent_channels: 40}
     architecture: {wrap: harmonic, highest_harmonic: 7, branch_heads: 1, lora_rank: 8, text_tokens: 16}
     sampling: {steps: 2, guidance: 1}
   encode: {kind: encode, model: base, datasets: {scenes: 7}}
@@ -17,14 +17,14 @@ steps:
     stage: pretrain
     model: base
     windows: encode
-    updates: 600
-    learning_rate: 0.002
+    updates: 500
+    learning_rate: 0.004
     warmup_updates: 20
     decay_share: 0.4
-    betas: [0.9, 0.99]
+    betas: [0.9, 0.95]
     caption_dropout: 0.5
-  panorama: {<<: *training, stage: panorama, model: pretrain, updates: 60, learning_rate: 0.0005, seed: 1}
-  action: {<<: *training, stage: action, model: panorama, updates: 900, learning_rate: 0.004, seed: 2}
-  memory: {<<: *training, stage: memory, model: action, updates: 120, pair_updates: 40, seed: 3}
+  panorama: {<<: *training, stage: panorama, model: pretrain, updates: 50, learning_rate: 0.0005, seed: 1}
+  action: {<<: *training, stage: action, model: panorama, updates: 700, seed: 2}
+  memory: {<<: *training, stage: memory, model: action, updates: 100, pair_updates: 30, learning_rate: 0.002, seed: 3}
   evaluate: {kind: evaluate, model: memory, dataset: test_scenes, captions: false}
   register: {kind: register, model: memory, name: panoworld-tiny}
