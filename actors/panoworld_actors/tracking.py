@@ -10,9 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from panoworld import storage
+from panoworld.errors import InputError
 
 _FLUSH_SECONDS = 10
 _LOCAL_DATABASE = "mlflow.db"
+_log = logging.getLogger(__name__)
+
+# Read when mlflow is imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 
 def tracking_uri(workspace: str) -> str:
@@ -23,8 +29,6 @@ def tracking_uri(workspace: str) -> str:
 
 
 def connect(workspace: str) -> Any:
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -46,10 +50,15 @@ class Run:
 
     def log_metrics(self, step: int, values: Mapping[str, float]) -> None:
         from mlflow.entities import Metric
+        from mlflow.exceptions import MlflowException
 
         self._pending += [Metric(key, value, int(time.time() * 1000), step) for key, value in values.items()]
         if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
-            self.flush()
+            try:
+                self.flush()
+            except MlflowException as error:  # hours of training must not end because the tracker blinked
+                _log.warning("MLflow is away, so metrics are kept for later: %s", error)
+                self._flushed_at = time.monotonic()
 
     def log_files(self, location: str, folder: str | None = None) -> None:
         """Attach the file or folder at `location`."""
@@ -66,8 +75,14 @@ class Run:
 @contextlib.contextmanager
 def tracked_run(workspace: str, experiment: str, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
     """A step that was interrupted, and so has the same `tags`, carries on in its earlier run."""
-    client = connect(workspace)
-    experiment_id = _experiment_id(client, experiment, workspace)
+    from mlflow.exceptions import MlflowException
+
+    try:
+        client = connect(workspace)
+        experiment_id = _experiment_id(client, experiment, workspace)
+    except MlflowException as error:
+        cause = f"cannot be used ({error.message.splitlines()[0][:300]})"
+        raise InputError("MLflow", cause, "Check MLFLOW_TRACKING_URI and its credentials, and run again") from None
     same_tags = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
     earlier = client.search_runs([experiment_id], f"{same_tags} and status != 'FINISHED'", max_results=1)
     run = Run(client, (earlier[0] if earlier else client.create_run(experiment_id, None, tags, name)).info.run_id)

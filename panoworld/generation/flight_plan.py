@@ -100,8 +100,9 @@ def _trajectory(path: PathLike, frames: int, step: float, log: "LogSettings | No
 
 def _read_path_file(location: str, log: "LogSettings | None") -> Trajectory:
     from panoworld import storage  # needs pyarrow, which named paths and arrays do without
-    from panoworld.media.pose_logs import LogSettings, read_pose_log
+    from panoworld.media.flight_files import declared_log_settings
+    from panoworld.media.pose_logs import read_pose_log
 
     if not storage.exists(location):
         raise InputError(location, "is neither a named path nor a file", f"Use a pose file or {', '.join(PATH_NAMES)}")
-    return read_pose_log(location, log or LogSettings()).trajectory
+    return read_pose_log(location, declared_log_settings(location, log)).trajectory

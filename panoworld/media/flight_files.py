@@ -56,8 +56,9 @@ class FlightFiles:
         return values
 
 
-def declared_log_settings(log: str) -> LogSettings:
-    """What the flight files of a log's folder, and of the folders above it, say about it."""
+def declared_log_settings(log: str, changes: LogSettings | None = None) -> LogSettings:
+    """What the flight files of a log's folder, and of the folders above it, say about it, under `changes`."""
     files, location = FlightFiles.beside(log), storage.absolute(log)
     section = files.values_for(location).get("log") or {}
-    return LogSettings.parse(section, f"`log` in {', '.join(files.applying_to(location))}")
+    declared = LogSettings.parse(section, f"`log` in {', '.join(files.applying_to(location))}")
+    return LogSettings(**merge(*(part.model_dump(exclude_unset=True) for part in (declared, changes or LogSettings()))))

@@ -27,9 +27,9 @@ def jobs(trained, tmp_path):
 
 @pytest.fixture
 def client_for(trained, jobs):
-    def make(generate=lambda _: asyncio.Event().wait(), token=None):
+    def make(generate=lambda _: asyncio.Event().wait(), token=None, caller="127.0.0.1"):
         api = build_api(jobs, Dispatcher(jobs, generate, SETTINGS.max_jobs), trained.config, SETTINGS, token)
-        return TestClient(api, base_url="http://127.0.0.1:8000")
+        return TestClient(api, base_url="http://127.0.0.1:8000", client=(caller, 1))
 
     return make
 
@@ -115,5 +115,7 @@ def test_without_a_token_other_sites_are_refused(client_for, post):
         assert post(client, headers={"Origin": "https://other.test"}).status_code == 403
         assert post(client, headers={"Host": "other.test:8000"}).status_code == 403
         assert post(client, headers={"Origin": "http://127.0.0.1:8000"}).status_code == 202
+    with client_for(caller="192.0.2.1") as client:
+        assert post(client).status_code == 403
     with pytest.raises(InputError, match="PANOWORLD_API_TOKEN"):
         ServingSettings(host="0.0.0.0").check_address(8000)

@@ -167,3 +167,7 @@ print(PanoWorldPipeline.from_pretrained({str(trained.folder)!r})(Image.open({str
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
     assert finished.stdout.strip() == "(1, 9, 32, 64, 3)", finished.stderr
+
+
+def test_a_height_between_whole_tokens_is_resized(pipeline, photo):
+    assert flight(pipeline, photo, height=36).shape == (9, 36, 72, 3)

@@ -1,6 +1,7 @@
 """Who may call the API, and how much they may send. This runs before any of a body is parsed."""
 
 import hmac
+import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -17,7 +18,7 @@ class Guard:
         self._own_names = ("localhost", host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and (refusal := self._refusal(scope["path"], Headers(scope=scope))):
+        if scope["type"] != "lifespan" and (refusal := self._refusal(scope)):
             await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, send)
             return
         received = 0
@@ -32,22 +33,26 @@ class Guard:
 
         await self._app(scope, counted, send)
 
-    def _refusal(self, path: str, headers: Headers) -> HTTPException | None:
-        if path in _OPEN_PATHS:
+    def _refusal(self, scope: Scope) -> HTTPException | None:
+        headers = Headers(scope=scope)
+        if scope["path"] in _OPEN_PATHS:
             return None
         if self._token:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token.encode()):
                 return HTTPException(401, "Send the token as `Authorization: Bearer`.", {"WWW-Authenticate": "Bearer"})
-        elif not self._is_local(headers):
-            return HTTPException(403, "Without a token, this server answers only its own address and pages.")
+        elif not self._is_local(scope["client"][0], headers):
+            return HTTPException(403, "Without a token, this server answers only its own machine and pages.")
         return self._too_large() if int(headers.get("content-length", 0)) > self._max_bytes else None
 
-    def _is_local(self, headers: Headers) -> bool:
+    def _is_local(self, client: str, headers: Headers) -> bool:
         """Another site's page shows in `Origin`, or in `Host` if it has pointed its own name at this machine."""
         own_origin = f"http://{headers.get('host', '')}"
         try:
-            return urlsplit(own_origin).hostname in self._own_names and headers.get("origin", own_origin) == own_origin
+            addressed_here = (
+                ipaddress.ip_address(client).is_loopback and urlsplit(own_origin).hostname in self._own_names
+            )
+            return addressed_here and headers.get("origin", own_origin) == own_origin
         except ValueError:
             return False
 

@@ -17,14 +17,10 @@ def poses(
     with command(as_json) as output:
         from panoworld.media.flight_files import declared_log_settings
         from panoworld.media.pose_logs import LogSettings, read_pose_log
-        from panoworld.yaml_files import merge
 
         # The `log.` that `curate` needs before these keys is allowed here too.
         changes = settings_from(LogSettings, [text.removeprefix("log.") for text in assignments or []])
-        declared = declared_log_settings(log)
-        settings = LogSettings(**merge(*(part.model_dump(exclude_unset=True) for part in (declared, changes))))
-
-        read = read_pose_log(log, settings)
+        read = read_pose_log(log, declared_log_settings(log, changes))
         tum = read.trajectory.to_tum()
         print(f"{read.format}: {read.conventions}", file=sys.stderr)
         summary = {
