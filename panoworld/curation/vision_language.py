@@ -49,13 +49,13 @@ class VisionLanguageModel:
         )
 
     @torch.inference_mode()
-    def quality(self, clip: Pixels) -> float:
+    def quality(self, clip: Pixels, aspect: str = "quality") -> float:
         """As Q-Align: the expected rating over five words, from 0 to 1, averaged over a few frames."""
         words = [self._processor.tokenizer.encode(f" {word}", add_special_tokens=False)[0] for word in RATINGS]
         scores = []
         for frame in _spread(clip, self._settings.scored_frames):
             inputs = self._prepare(
-                [frame], "How would you rate the quality of this image?", "The quality of the image is"
+                [frame], f"How would you rate the {aspect} of this image?", f"The {aspect} of the image is"
             )
             chances = self._model(**inputs, logits_to_keep=1).logits[0, -1, words].float().softmax(0).cpu()
             scores.append(float(chances @ torch.tensor(list(RATINGS.values()))))

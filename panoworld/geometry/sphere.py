@@ -74,6 +74,12 @@ def resize_panorama(image: Picture, height: int) -> Picture:
     )
 
 
+def blur_panorama(image: Floats, deviation: float) -> Floats:
+    """A Gaussian blur, in pixels, that reaches across the seam and the poles."""
+    margin = min(int(3 * deviation) + 1, len(image))
+    return cast(Floats, cv2.GaussianBlur(pad_sphere(image, margin), (0, 0), deviation)[margin:-margin, margin:-margin])
+
+
 def pad_sphere(image: Picture, margin: int) -> Picture:
     """Add the pixels that lie beyond each pole and across the seam."""
     half_turn = image.shape[1] // 2

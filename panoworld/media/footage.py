@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import av
 import cv2
+import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import Colorspace, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
@@ -91,6 +92,16 @@ def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tu
             yield time, _to_planes(frame, footage.layout, height, converter)
             if segment.last is not None and latest >= segment.last:
                 return
+
+
+def read_panoramas(location: str, height: int, frames: int) -> Pixels:
+    """The first `frames` frames of a video that is known to be equirectangular."""
+    with _opened(location) as (container, stream):
+        decoded = itertools.islice(container.decode(stream), frames)
+        pictures = [_to_planes(frame, "equirectangular", height, VideoReformatter()).to_rgb() for frame in decoded]
+    if len(pictures) < frames:
+        raise InputError(location, f"has {len(pictures)} frames, not {frames}", "Make it longer, or set `frames`")
+    return np.stack(pictures)
 
 
 @contextlib.contextmanager
