@@ -57,10 +57,11 @@ def read_scene_document(file: StoredObject) -> dict[str, Any]:
         head = reader.read(_GLB_HEADER.size)
         magic, length = _GLB_HEADER.unpack(head.ljust(_GLB_HEADER.size))
         text = reader.read(min(length, file.size)) if magic == b"glTF" else head + reader.read()
+    cause = "is not a glTF 2.0 scene"
     try:
         document: dict[str, Any] = json.loads(text)
         if str(document["asset"]["version"]).startswith("2."):
             return document
-    except (ValueError, TypeError, KeyError, RecursionError):
-        pass
-    raise InputError(file.location, "is not a glTF 2.0 scene, or is cut short", EXPORT_SCENE)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        cause += f" ({type(error).__name__}: {error})"
+    raise InputError(file.location, cause, EXPORT_SCENE)

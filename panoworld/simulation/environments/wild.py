@@ -79,14 +79,14 @@ def desert(site: Site) -> None:
 
 
 def snow(site: Site) -> None:
-    rng, slopes, drifts, peaks = site.rng, site.waves(45, 2), site.waves(5), site.hills(60, 120)
+    rng, slopes, drifts, peaks = site.rng, site.waves(45, 2), site.waves(5), site.hills(40, 250)
     bare = site.waves(25)
 
     def tint(points: Floats, normals: Floats) -> Floats:
-        steep = ramp(normals[..., 2] + 0.15 * bare(points[..., 0], points[..., 1]), 0.85, 0.7)
+        steep = ramp(normals[..., 2] + 0.15 * bare(points[..., 0], points[..., 1]), 0.72, 0.5)
         return blend((1, 1, 1), (0.4, 0.39, 0.41), steep)
 
-    site.ground(lambda x, y: 2.5 * slopes(x, y) + 0.3 * drifts(x, y) + peaks(x, y) ** 2 / 48, nature.SNOW, tint)
+    site.ground(lambda x, y: 2.5 * slopes(x, y) + 0.3 * drifts(x, y) + peaks(x, y) ** 2 / 190, nature.SNOW, tint)
     turn = rng.uniform(0, 2 * np.pi)
     for angle, radius in zip(turn + np.arange(5) * 1.26, rng.uniform(13, 32, 5), strict=True):
         wall = site.pick([(0.42, 0.27, 0.17), (0.58, 0.2, 0.15), (0.55, 0.4, 0.25)])
