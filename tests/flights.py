@@ -1,8 +1,11 @@
 """Rendered flights with known poses, curated in this process."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
+import av
 import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
 from scipy.spatial.transform import Rotation
 
 from panoworld.curation.planning import plan_flight
@@ -11,6 +14,9 @@ from panoworld.curation.scan import join_scans, scan_segment
 from panoworld.curation.sources import find_sources
 from panoworld.geometry.poses import arc_length
 from panoworld.media.footage import probe_footage
+from panoworld.media.video import ACCURATE, write_video
+from panoworld.simulation.raw_flights import record_log
+from panoworld.simulation.raw_settings import RawFlightSettings
 
 
 def only_source(folder, settings):
@@ -69,3 +75,38 @@ def measure(plan, scan, truth):
         rows.append([*np.degrees(angles), arc_length(centres)[-1] / (clip.frames - 1), position])
     worst = np.max(rows, axis=0)
     return Errors(*worst[:3], np.mean(rows, axis=0)[3], worst[4])
+
+
+def logged(truth, lead=0.0, rate=100, **faults):
+    """A log of `truth` with only the given faults."""
+    none = {"position_jitter": 0, "attitude_jitter": 0, "spikes": 0, "drift": 0}
+    settings = RawFlightSettings(log_rate=rate, faults=none | faults | {"lead": lead})
+    return record_log(np.random.default_rng(0), truth, settings)
+
+
+def film(folder, flight, settings, height=128, edit=lambda frames: frames):
+    """Write a flight's video, after `edit`, and scan it."""
+    write_video(str(folder / "flight.mp4"), edit(flight.frames(height)), fps=1 / np.diff(flight.frame_times)[0])
+    return scan_folder(folder, settings)
+
+
+def encode(path, frames, times, codec="libx264", pixel_format="yuv420p", options=None, **colour):
+    """A video as some camera might write it. `colour` sets its matrix and range; without them it is untagged."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, 30, options={"crf": "10", **(options or {})})
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.time_base = pixel_format, Fraction(1, 60000)
+        for name, value in colour.items():
+            setattr(encoder, name, value)
+        for pixels, time in zip(frames, times, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
+                format=pixel_format,
+                dst_colorspace=colour.get("colorspace", Colorspace.ITU601),
+                dst_color_range=colour.get("color_range", ColorRange.MPEG),
+                interpolation=ACCURATE,
+            )
+            frame.pts, frame.time_base = round(time * 60000), encoder.time_base
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return str(path)

@@ -7,7 +7,7 @@ does is measured against the pictures, so an exact log is followed exactly.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
 from panoworld.arrays import Array, Floats
 from panoworld.curation.rotations import (
@@ -95,6 +95,8 @@ def fuse(scan: Scan, log: Trajectory) -> Attitudes:
         return Attitudes(scan.times, logged, unit(logged.apply(scan.travels)), logged)
     interval, log_interval = (float(np.median(np.diff(times))) for times in (scan.times, log.times))
     turns, variances = _fill_untracked(scan, logged, tracked)
+    if log_interval > 1.5 * interval:
+        logged = _between_rows(log, scan.times, turns)
     differences = _differences(logged, turns)
     # A fast log's samples within a frame average its jitter out. An exact log is better taken at the instant.
     averaged = _averaged(log, scan.times, interval, round(interval / log_interval))
@@ -109,7 +111,8 @@ def fuse(scan: Scan, log: Trajectory) -> Attitudes:
     walk = np.where(tracked, variances * np.diff(scan.times) / _WALK_SECONDS, variances)
     steady, drifting = kalman_separate(scan.times, differences, noise, walk)
     drift = float(np.linalg.norm(np.diff(drifting.drift, axis=0), axis=1).sum() / np.ptp(scan.times))
-    plain = steady.cost - drifting.cost > _DRIFT_EVIDENCE and drift > _PICTURE_BIAS * np.sqrt(usual)
+    bias = max(_PICTURE_BIAS * float(np.sqrt(usual)), float(scan.biases.sum() / np.ptp(scan.times)))
+    plain = steady.cost - drifting.cost > _DRIFT_EVIDENCE and drift > bias
     parts = drifting if plain else steady
 
     log_noise = (differences - parts.walk - parts.drift) * (jitter / noise)[:, None]
@@ -132,6 +135,17 @@ def _fill_untracked(scan: Scan, logged: Rotation, tracked: Array) -> tuple[Float
     trusted = (scan.variances[1:] == PHASE_VARIANCE) & (np.abs(yaw_errors) < _PHASE_GATE)
     turns[trusted, 2] += yaw_errors[trusted]
     return turns, np.minimum(scan.variances[1:], PHASE_VARIANCE)
+
+
+def _between_rows(log: Trajectory, times: Floats, turns: Floats) -> Rotation:
+    """A slow log's attitude at `times`, with the pictures supplying the turns between its rows."""
+    seen = chain(np.vstack([np.zeros(3), turns]))
+    inside = (log.times >= times[0]) & (log.times <= times[-1])
+    if inside.sum() < 2:
+        return log.at(times).orientations
+    rows = log.times[inside]
+    corrections = log.orientations[inside] * Slerp(times, seen)(rows).inv()
+    return Slerp(rows, corrections)(np.clip(times, rows[0], rows[-1])) * seen
 
 
 def _differences(logged: Rotation, turns: Floats) -> Floats:

@@ -23,12 +23,13 @@ _COPY_QUALITY = 97
 
 @dataclass(frozen=True)
 class Scan:
-    """One row for each frame. The rows of `turns`, `variances`, `travels` and `cuts` are a tracker's steps."""
+    """One row for each frame. `turns`, `variances`, `travels`, `biases` and `cuts` are a tracker's steps."""
 
     times: Floats
     turns: Floats
     variances: Floats
     travels: Floats
+    biases: Floats
     cuts: Array
     exposures: Floats
     copies: Array
@@ -75,6 +76,7 @@ def scan_segment(
         np.reshape([step.turn for step in steps], (-1, 3)),
         np.array([step.variance for step in steps]),
         np.reshape([step.travel for step in steps], (-1, 3)),
+        np.array([step.bias for step in steps]),
         np.array([step.cut for step in steps], bool),
         np.reshape(exposures, (-1, 3)),
         np.array(copies, int).reshape(-1, 3),

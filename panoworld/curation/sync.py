@@ -20,7 +20,7 @@ LEAST_CONFIDENCE = 0.4
 _GRID = 0.025
 _TURN_SECONDS = 0.2
 _LONGEST_COMPARISON = 120.0
-_REFINING_TIMES = 4000
+_REFINING_ROWS = 4000
 _WORST_MISMATCH = 0.5
 
 Signal = Callable[[Floats], tuple[Floats, Array]]
@@ -93,7 +93,7 @@ def _seen_travel(shot: Scan, seen: Rotation) -> Signal:
 
     def signal(times: Floats) -> tuple[Floats, Array]:
         vectors = interpolate(times, middles, directions)
-        return unit(vectors), np.linalg.norm(vectors, axis=1) > 0.9
+        return unit(vectors), (np.linalg.norm(vectors, axis=1) > 0.9) & (times > middles[0]) & (times < middles[-1])
 
     return signal
 
@@ -124,20 +124,24 @@ def _align(video_clock: Floats, seen: Signal, log_clock: Floats, logged: Signal,
     rival = min([1.0, *mismatches[dips[np.abs(dips - best) * _GRID > _TURN_SECONDS]]])
 
     coarse = log_grid[0] - video_grid[-1] + best * _GRID
-    # Interpolation hides jitter, so evenly spaced times would favour the shifts that fall between the log's rows.
-    times = np.sort(np.random.default_rng(0).uniform(video_clock[0], video_clock[-1], _REFINING_TIMES))
-    vectors, known = seen(times)
-    for end in (-_GRID, _GRID):
-        known &= logged(times + coarse + end)[1]
+    # Refine at the log's own rows: between them it lacks quick turns, and its jitter looks smaller than it is.
+    rows = log_clock[slice(*np.searchsorted(log_clock, video_clock[[0, -1]] + coarse))]
+    rows = rows[:: len(rows) // _REFINING_ROWS + 1]
+    reach = max(_GRID, float(np.median(np.diff(log_clock))) / 4)
+    if len(rows) < 4:
+        return Offset(0.0, source, 0.0)
+    vectors, known = logged(rows)
+    for end in (-reach, reach):
+        known &= seen(rows - coarse + end)[1]
 
     def mismatch(shift: float) -> float:
-        other = logged(times[known] + coarse + shift)[0]
+        other = seen(rows[known] - coarse - shift)[0]
         other = best_rotation(vectors[known].T @ other).apply(other) if free else other
         return float(((vectors[known] - other) ** 2).sum())
 
     if known.sum() < 4:
         return Offset(0.0, source, 0.0)
-    shift = minimize_scalar(mismatch, bounds=(-_GRID, _GRID), options={"xatol": 1e-5}).x
+    shift = minimize_scalar(mismatch, bounds=(-reach, reach), options={"xatol": 1e-5}).x
     return Offset(float(coarse + shift), source, float(1 - (mismatches[best] + 1e-3) / (rival + 1e-3)))
 
 

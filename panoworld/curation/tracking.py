@@ -38,6 +38,8 @@ class Step:
     """Of each axis of `turn`. Infinite where the pictures say nothing."""
     travel: Floats = field(default_factory=lambda: np.zeros(3))
     """The direction of travel in this frame's body axes, times the parallax it caused in radians."""
+    bias: float = 0.0
+    """Radians by which that parallax may have dragged `turn` the same way as its neighbours."""
     cut: bool = False
 
 
@@ -49,6 +51,8 @@ class Tracker:
         self.steps: list[Step] = []
         self._usable = cv2.erode(usable.astype(np.uint8), np.ones((SIDE, SIDE), np.uint8)).astype(bool)
         self._pixel = np.pi / len(usable)
+        # Measured on rendered flights: patches that span more of the sphere bend in ways that a stretch cannot follow.
+        self._drag = 0.003 + 0.12 * (SIDE * self._pixel) ** 2
         self._previous: Pixels = np.zeros(usable.shape, np.uint8)
         self._attitudes: list[Floats] = []
         self._direction: Floats | None = None
@@ -110,7 +114,7 @@ class Tracker:
         if motion.parallax > 0.3 * self._pixel:
             travels = motion.direction @ np.array(self._attitudes[1:]) * motion.parallax / span
             for step, travel in zip(self.steps[-span:], travels, strict=True):
-                step.travel = travel
+                step.travel, step.bias = travel, self._drag * motion.parallax / span
         worn = kept.sum() < 0.6 * self._found_at_key or motion.parallax > _KEY_PARALLAX_PIXELS * self._pixel
         if worn or span >= _KEY_FRAMES_APART:
             stretches = np.linalg.svd(self._moved[:, 1:], compute_uv=False) / self._pixel

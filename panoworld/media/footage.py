@@ -27,6 +27,8 @@ _CHECKED_HEIGHT = 480
 _READ_AHEAD = 1 << 20
 _HALVED_FORMATS = ("yuv420p", "yuvj420p", "yuv420p10le", "yuv422p10le")
 _UNTAGGED = 2
+# FFmpeg goes by content, and would follow a playlist to other files and addresses.
+_CONTAINERS = {"format_whitelist": "mov,matroska,avi,mpegts"}
 _EXPORT_AGAIN = "Copy it again, or export it as H.264, HEVC or VP9"
 
 
@@ -36,6 +38,8 @@ class Segment:
 
     first: int | None
     last: int | None
+    seek: int | None
+    """A seek to here is known to reach `first`. In some containers one to `first` itself goes past it."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,9 @@ def probe_footage(location: str, layout: Layout) -> Footage:
             check_equirectangular([_to_rgb(frame, _CHECKED_HEIGHT) for frame in frames], location)
         count = max(1, round(seconds * fps / SEGMENT_FRAMES))
         marks = [first.pts + int(ticks * (part + 0.01) / count) for part in range(1, count)]
-        edges = [None, *_key_frames(container, stream, marks, first.pts), None]
-        segments = tuple(itertools.starmap(Segment, itertools.pairwise(edges)))
+        seeks = _key_frames(container, stream, marks, first.pts)
+        edges = itertools.pairwise([None, *seeks, None])
+        segments = tuple(Segment(*ends, seek) for ends, seek in zip(edges, [None, *seeks.values()], strict=True))
         codec = stream.codec_context.name
         return Footage(location, layout, codec, first.width, first.height, fps, seconds, first.pts, segments)
 
@@ -79,8 +84,8 @@ def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tu
     """Each frame's own time in seconds, and its panorama."""
     converter = VideoReformatter()
     with _opened(footage.location) as (container, stream):
-        if segment.first is not None:
-            container.seek(segment.first, stream=stream)
+        if segment.seek is not None:
+            container.seek(segment.seek, stream=stream)
         latest = (footage.origin if segment.first is None else segment.first) - 1
         for frame in container.decode(stream):
             if frame.pts is None or frame.pts <= latest:
@@ -107,7 +112,10 @@ def read_panoramas(location: str, height: int, frames: int) -> Pixels:
 @contextlib.contextmanager
 def _opened(location: str) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
-        with storage.open_file(location) as file, av.open(file, "r", buffer_size=_READ_AHEAD) as container:
+        with (
+            storage.open_file(location) as file,
+            av.open(file, "r", buffer_size=_READ_AHEAD, container_options=_CONTAINERS) as container,
+        ):
             stream = container.streams.best("video")
             if not isinstance(stream, VideoStream) or stream.codec_context is None:
                 raise InputError(location, "has no video track that can be decoded", _EXPORT_AGAIN)
@@ -121,19 +129,19 @@ def _opened(location: str) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise InputError(location, f"is damaged, cut short or not a video ({error.strerror})", _EXPORT_AGAIN) from None
 
 
-def _key_frames(container: InputContainer, stream: VideoStream, marks: list[int], origin: int) -> list[int]:
-    """The timestamps of the key frames nearest before the marks, without the video's first frame."""
-    found = set()
+def _key_frames(container: InputContainer, stream: VideoStream, marks: list[int], origin: int) -> dict[int, int]:
+    """The timestamps of the key frames that seeks to the marks reach, each with its mark. The first is left out."""
+    found = {}
     for mark in marks:
         container.seek(mark, stream=stream)
         with contextlib.suppress(av.InvalidDataError):
-            found.add(next((packet.pts for packet in container.demux(stream) if packet.is_keyframe), None))
-    return sorted(pts for pts in found if pts is not None and pts > origin)
+            found[next((packet.pts for packet in container.demux(stream) if packet.is_keyframe), None) or origin] = mark
+    return {pts: found[pts] for pts in sorted(found) if pts > origin}
 
 
-def _frames_at(container: InputContainer, stream: VideoStream, key_frames: list[int]) -> Iterator[av.VideoFrame]:
-    for pts in key_frames:
-        container.seek(pts, stream=stream)
+def _frames_at(container: InputContainer, stream: VideoStream, key_frames: dict[int, int]) -> Iterator[av.VideoFrame]:
+    for mark in key_frames.values():
+        container.seek(mark, stream=stream)
         with contextlib.suppress(av.InvalidDataError):
             yield from itertools.islice(container.decode(stream), 1)
 
