@@ -34,5 +34,5 @@ $(VENV)/.runtime: pyproject.toml requirements.lock | $(BIN)/python
 	touch $@
 
 $(VENV)/.development: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) ".[captions,dev]"
+	$(INSTALL) ".[captions,metrics,dev]"
 	touch $@ $(VENV)/.runtime

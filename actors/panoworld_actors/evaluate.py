@@ -1,15 +1,21 @@
-"""Scoring a model on a dataset's test clips, as a Ray Data job."""
+"""Scoring a model, or another system's videos, on a dataset's test clips, as a Ray Data job."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from panoworld import storage
+from panoworld.arrays import Pixels
 from panoworld.clips import Clip
 from panoworld.errors import InputError
-from panoworld.evaluation.report import ScoredClip, render_report, score_clip
-from panoworld.evaluation.settings import EvaluationSettings
-from panoworld.evaluation.steering import steer, summarise
+from panoworld.evaluation.report import animate, render_report
+from panoworld.evaluation.scoring import MODEL, ScoredClip, score_clip, summarise
+from panoworld.evaluation.settings import EvaluationSettings, ExtractorSettings
+from panoworld.media.footage import read_panoramas
 from panoworld.media.video import write_video
 from panoworld.settings import ClipShape
 from panoworld_actors.bundles import read_config
@@ -17,47 +23,106 @@ from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.datasets import clips_for_model, read_frames
 from panoworld_actors.jobs import map_items_with_model
 from panoworld_actors.resources import model_options
+from panoworld_actors.tracking import Run
 
-_ILLUSTRATED_CLIPS = 8
-
-
-def evaluate(
-    model: str, dataset: str, folder: str, settings: EvaluationSettings, profile: ClusterProfile
-) -> dict[str, Any]:
-    """Write a report and the first clip's generated video into `folder`."""
-    shape = read_config(model).clip
-    shape = shape.model_copy(update={"frames": settings.frames or shape.frames})
-    root, clips = clips_for_model(dataset, shape, "test")
-    clips = sorted((clip for clip in clips if clip.positions), key=lambda clip: clip.id)[: settings.clips]
-    if not clips:
-        raise InputError(dataset, "has no test clips with poses", "Add pose logs to the test flights")
-    video, report = storage.join(folder, "flight.mp4"), storage.join(folder, "report.html")
-    load = functools.partial(_load_scorer, model, root, video, shape, settings, profile)
-    items = list(enumerate(clips))
-    scored = map_items_with_model(load, items, "evaluate", "clip", profile.workers, **model_options(profile))
-    in_order = sorted(scored, key=lambda clip: clip.id)
-    metrics = summarise([clip.scores for clip in in_order])
-    storage.write_bytes(report, render_report(model, dataset, metrics, in_order).encode())
-    return {"report": report, "video": video, "metrics": metrics}
+_ILLUSTRATED_CLIPS = 12
+_Videos = Callable[[Clip, Pixels, int], dict[str, Pixels]]
 
 
-def _load_scorer(
-    model: str, root: str, video: str, shape: ClipShape, settings: EvaluationSettings, profile: ClusterProfile
-) -> Callable[[tuple[int, Clip]], ScoredClip]:
-    from panoworld.generation.pipeline import PanoWorldPipeline
+@dataclass(frozen=True)
+class Evaluation:
+    model: str
+    """A bundle, or with `videos` just a name for the report."""
+    dataset: str
+    folder: str
+    """For the report, the figures as JSON and one generated video."""
+    settings: EvaluationSettings
+    profile: ClusterProfile
+    references: str | None = None
+    videos: str | None = None
+    """A folder with CLIP.mp4 for each clip."""
 
-    pipeline = PanoWorldPipeline.from_pretrained(model, None, profile.device, profile.precision)
-    sampling = settings.applied_to(pipeline.config.sampling)
+    @functools.cached_property
+    def test_clips(self) -> tuple[str, list[Clip]]:
+        """The dataset's root and the clips to score. Too many are thinned evenly."""
+        root, clips = clips_for_model(self.dataset, ClipShape(frames=self.settings.frames or 5), "test")
+        if not (clips := [clip for clip in clips if clip.positions]):
+            raise InputError(self.dataset, "has no test clips with poses", "Add pose logs to the test flights")
+        clips = _thinned(clips, self.settings.clips)
+        for clip in clips if self.videos else ():
+            if not storage.exists(self._given_video(clip)):
+                raise InputError(self._given_video(clip), "does not exist", "Name videos as `panoworld export` does")
+        return root, clips
 
-    def score(item: tuple[int, Clip]) -> ScoredClip:
-        number, clip = item
-        truth, positions = read_frames(root, clip, shape.height)[: shape.frames], clip.local_positions()
-        assert positions is not None
-        prompt = clip.caption if settings.captions else ""
-        fly = functools.partial(pipeline.fly, prompt=prompt, sampling=sampling, generator=settings.seed + number)
-        steered = steer(fly, truth, positions[: shape.frames])
-        if number == 0:
-            write_video(video, steered.generated)
-        return score_clip(clip, steered, illustrate=number < _ILLUSTRATED_CLIPS)
+    @functools.cached_property
+    def shape(self) -> ClipShape:
+        if self.videos:
+            return ClipShape(height=self.test_clips[1][0].height)
+        return read_config(self.model).clip
 
-    return score
+    def run(self, tracking: Run) -> dict[str, Any]:
+        clips, workers = self.test_clips[1], self.profile.workers
+        items, resources = list(enumerate(clips)), model_options(self.profile)
+        numbered = map_items_with_model(self._load_scorer, items, "evaluate", "clip", workers, **resources)
+        scored = [clip for _, clip in sorted(numbered, key=lambda pair: pair[0])]
+        extractors = self.settings.model_dump(include=set(ExtractorSettings.model_fields))
+        summary = {"model": self.model, "dataset": self.dataset, **summarise(scored)}
+        summary["extractors"] = extractors | {"references": self.references}
+        files = {"report": storage.join(self.folder, "report.html"), "video": storage.join(self.folder, "flight.mp4")}
+        storage.write_json(storage.join(self.folder, "evaluation.json"), summary)
+        storage.write_bytes(files["report"], render_report(summary, scored).encode())
+        tracking.log_metrics(0, {name: value for name, value in summary["metrics"].items() if value is not None})
+        tracking.log_files(self.folder)
+        return files | summary
+
+    def _load_scorer(self) -> Callable[[tuple[int, Clip]], tuple[int, ScoredClip]]:
+        from panoworld.evaluation.extractors import Extractors
+        from panoworld.evaluation.references import References
+
+        root, clips = self.test_clips
+        references = (
+            References.from_bytes(storage.read_bytes(self.references), self.references) if self.references else None
+        )
+        extractors = Extractors(self.settings, references, self.profile.device)
+        make_videos = self._read_videos if self.videos else self._load_generator()
+        illustrated = _thinned(list(range(len(clips))), _ILLUSTRATED_CLIPS)
+
+        def score(item: tuple[int, Clip]) -> tuple[int, ScoredClip]:
+            number, clip = item
+            truth = read_frames(root, clip, self.shape.height)[: self.settings.frames]
+            videos = make_videos(clip, truth, self.settings.seed + number)
+            if "repeat" in self.settings.compare:
+                videos = {"repeat": np.broadcast_to(truth[0], truth.shape), **videos}
+            if number == 0:
+                write_video(storage.join(self.folder, "flight.mp4"), videos[MODEL])
+            scored = score_clip(clip, truth, videos, self.shape.frames, extractors)
+            animation = animate([truth, videos[MODEL]]) if number in illustrated else None
+            return number, dataclasses.replace(scored, animation=animation)
+
+        return score
+
+    def _load_generator(self) -> _Videos:
+        from panoworld.evaluation.variants import Flyer
+        from panoworld.generation.pipeline import PanoWorldPipeline
+
+        pipeline = PanoWorldPipeline.from_pretrained(self.model, None, self.profile.device, self.profile.precision)
+        flyer = Flyer(pipeline, self.settings.applied_to(pipeline.config.sampling))
+
+        def generate(clip: Clip, truth: Pixels, seed: int) -> dict[str, Pixels]:
+            positions, prompt = clip.local_positions(), clip.caption if self.settings.captions else ""
+            assert positions is not None
+            fly = functools.partial(flyer.fly, truth[0], positions[: len(truth)], prompt, seed)
+            return {MODEL: fly(), **{name: fly(name) for name in self.settings.compare if name != "repeat"}}
+
+        return generate
+
+    def _read_videos(self, clip: Clip, truth: Pixels, _seed: int) -> dict[str, Pixels]:
+        return {MODEL: read_panoramas(self._given_video(clip), truth.shape[1], len(truth))}
+
+    def _given_video(self, clip: Clip) -> str:
+        return storage.join(str(self.videos), f"{clip.id}.mp4")
+
+
+def _thinned(items: list[Any], most: int) -> list[Any]:
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]

@@ -7,12 +7,11 @@ each later camera position, and lends the frame its high frequencies wherever th
 
 from typing import cast
 
-import cv2
 import numpy as np
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.geometry.poses import arc_length
-from panoworld.geometry.sphere import pad_sphere, pixel_rays, resize_panorama, sample_panorama
+from panoworld.geometry.sphere import blur_panorama, pixel_rays, resize_panorama, sample_panorama
 from panoworld.media.sharpness import sharpness
 
 _SWEEP_HEIGHT = 128
@@ -44,7 +43,7 @@ class BoundaryRefiner:
         moves = resize_panorama(self._parallax(position.astype(np.float32)), height)
         moved_photo = sample_panorama(self._photo, _unit(pixel_rays(height, 2 * height) + moves))
         difference = moved_photo - frame
-        disagreement = _blur(difference, _DETAIL_PIXELS)
+        disagreement = blur_panorama(difference, _DETAIL_PIXELS)
         doubt = _squares(disagreement) / (3 * _DISAGREEMENT_LEVELS**2)
         doubt += _squares(moves) * (height / np.pi / _PARALLAX_PIXELS) ** 2
         refined = frame + self._strength * np.exp(-doubt)[..., None] * (difference - disagreement)
@@ -61,18 +60,18 @@ class BoundaryRefiner:
 def _sweep(photo: Pixels, frames: Pixels, positions: Floats) -> Floats:
     """The inverse depth of each of the photo's pixels that best explains `frames`."""
     height = min(len(photo), _SWEEP_HEIGHT)
-    target, *views = (_blur(resize_panorama(image, height).astype(np.float32), 1) for image in (photo, *frames))
+    target, *views = (blur_panorama(resize_panorama(image, height).astype(np.float32), 1) for image in (photo, *frames))
     rays = pixel_rays(height, 2 * height)
 
     def cost(nearness: float) -> Floats:
         seen = (sample_panorama(view, _unit(rays - nearness * at)) for view, at in zip(views, positions, strict=True))
-        return _blur(np.mean([_squares(view - target) for view in seen], axis=0), 3)
+        return blur_panorama(np.mean([_squares(view - target) for view in seen], axis=0), 3)
 
     costs = np.array([cost(nearness) for nearness in _NEARNESS])
     least = costs.min(axis=0)
     # A soft minimum, and softer where no depth fits well, so that the depth is smooth where the picture says little.
     weights = np.exp((least - costs) / (45 + 0.2 * least))
-    return _blur(np.tensordot(_NEARNESS, weights / weights.sum(axis=0), 1), 2.5)
+    return blur_panorama(np.tensordot(_NEARNESS, weights / weights.sum(axis=0), 1), 2.5)
 
 
 def _squares(vectors: Floats) -> Floats:
@@ -81,8 +80,3 @@ def _squares(vectors: Floats) -> Floats:
 
 def _unit(vectors: Floats) -> Floats:
     return cast(Floats, vectors / np.sqrt(np.maximum(_squares(vectors), 1e-12))[..., None])
-
-
-def _blur(image: Floats, deviation: float) -> Floats:
-    margin = min(int(3 * deviation) + 1, len(image))
-    return cast(Floats, cv2.GaussianBlur(pad_sphere(image, margin), (0, 0), deviation)[margin:-margin, margin:-margin])

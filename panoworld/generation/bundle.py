@@ -7,6 +7,7 @@ base/                               only a base that the recipe trained itself, 
 """
 
 import functools
+import itertools
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ from panoworld.models.base import BasePin, hash_folder, local_folder
 from panoworld.models.codecs import Codec, load_codec
 from panoworld.models.shapes import WanShape
 from panoworld.models.text import TextEncoder
-from panoworld.models.transformer import BRANCHES, PanoTransformer
+from panoworld.models.transformer import PanoTransformer
 
 OWN_BASE = "base"
 _LORA_FILE = "pytorch_lora_weights.safetensors"
@@ -57,8 +58,8 @@ class Bundle:
         if not (folder / CONFIG_FILE).is_file():
             raise not_a_bundle(location)
         config = BundleConfig.read((folder / CONFIG_FILE).read_bytes(), location)
-        for stage, name in _STAGE_FILES.items():
-            if stage in config.stages and not (folder / name).is_file():
+        for stage, name in _stage_files(config).items():
+            if not (folder / name).is_file():
                 raise InputError(location, f"lacks {name}, which its {stage} stage made", "Copy the whole bundle")
         if base is None and config.base.location == OWN_BASE:
             base = str(folder / OWN_BASE)
@@ -82,14 +83,14 @@ class Bundle:
         """On the CPU, in fp32. A LoRA that is not to be trained further is merged, which makes it free."""
         backbone = WanTransformer3DModel.from_pretrained(self.base.component("transformer"), use_safetensors=True)
         model = PanoTransformer(backbone, self.config.architecture)
-        if "panorama" in self.config.stages:
-            backbone.load_lora_adapter(self._read(_LORA_FILE), adapter_name="default")
+        for name in _stage_files(self.config).values():
+            if name != _LORA_FILE:
+                model.add_branch(Path(name).stem).load_state_dict(self._read(name))
+                continue
+            backbone.load_lora_adapter(self._read(name), adapter_name="default")
             if merge_lora:
                 backbone.fuse_lora()
                 backbone.unload_lora()
-        for stage, name in _STAGE_FILES.items():
-            if stage in self.config.stages and (branch := Path(name).stem) in BRANCHES:
-                model.add_branch(branch).load_state_dict(self._read(name))
         return model.requires_grad_(False).eval()
 
     def _read(self, name: str) -> dict[str, Tensor]:
@@ -111,16 +112,20 @@ class Bundle:
     def save_trained(self, folder: Path, stage: str, weights: Mapping[str, Tensor]) -> "Bundle":
         """Copy this bundle to `folder`, with the `weights` that `stage` trained, named as in PanoTransformer."""
         shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(CONFIG_FILE), dirs_exist_ok=True)
-        tensors = {name.partition(".")[2]: tensor.contiguous() for name, tensor in weights.items()}
+        parts: dict[str, dict[str, Tensor]] = {}
+        for name, tensor in weights.items():
+            part, _, inner = name.partition(".")
+            if ".lora_" in name:
+                part, inner = Path(_LORA_FILE).stem, f"transformer.{inner.replace('.default.', '.')}"
+            parts.setdefault(part, {})[inner] = tensor.contiguous()
         pin = self.config.base
-        if stage == "pretrain":
+        if backbone := parts.pop("backbone", None):
             transformer = folder / OWN_BASE / "transformer"
-            save_file(tensors, transformer / "diffusion_pytorch_model.safetensors", {"format": "pt"})
+            save_file(backbone, transformer / "diffusion_pytorch_model.safetensors", {"format": "pt"})
             pin = pin.model_copy(update={"hashes": pin.hashes | {"transformer": hash_folder(transformer)}})
-        else:
-            if stage == "panorama":
-                tensors = {f"transformer.{name.replace('.default.', '.')}": value for name, value in tensors.items()}
-            save_file(tensors, folder / _STAGE_FILES[stage], {"format": "pt"})
+            (folder / _LORA_FILE).unlink(missing_ok=True)
+        for part, tensors in parts.items():
+            save_file(tensors, folder / f"{part}.safetensors", {"format": "pt"})
         return _finish(folder, self.config.model_copy(update={"base": pin, "stages": (*self.config.stages, stage)}))
 
 
@@ -129,6 +134,16 @@ def add_lora(model: PanoTransformer) -> None:
     if not getattr(model.backbone, "peft_config", None):
         rank = model.architecture.lora_rank
         model.backbone.add_adapter(LoraConfig(r=rank, lora_alpha=rank, target_modules=_LORA_LAYERS))
+
+
+def _stage_files(config: BundleConfig) -> dict[str, str]:
+    """The joint stage merges the LoRA into the base."""
+    since_joint = tuple(itertools.takewhile(lambda stage: stage != "joint", reversed(config.stages)))
+    return {
+        stage: name
+        for stage, name in _STAGE_FILES.items()
+        if stage in (since_joint if name == _LORA_FILE else config.stages)
+    }
 
 
 def _finish(folder: Path, config: BundleConfig) -> Bundle:

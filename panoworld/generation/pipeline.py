@@ -34,6 +34,8 @@ ImageLike = str | os.PathLike[str] | Image.Image | Pixels
 class PanoWorldPipeline:
     """One panorama and a camera path in, a panoramic video out."""
 
+    new_view_bank: type[ViewBank] = ViewBank
+
     def __init__(self, bundle: Bundle, device: str | torch.device = "cpu", precision: Precision = "fp32") -> None:
         self.bundle, self.config = bundle, bundle.config
         self.transformer = bundle.load_transformer()
@@ -138,7 +140,7 @@ class PanoWorldPipeline:
         text = pad_embeddings(
             [self.text_encoder.encode(text) for text in prompts], self.config.architecture.text_tokens
         )
-        bank = ViewBank(self.config.anchors)
+        bank = self.new_view_bank(self.config.anchors)
         length = self.config.clip.frames
         first_frame = photo_latent = encode_stills(self.codec, image[None], self.device)
         # The refiner takes the frames for panoramas that follow the path.

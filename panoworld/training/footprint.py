@@ -7,6 +7,8 @@ from panoworld.models.settings import Precision
 from panoworld.models.shapes import WanShape
 from panoworld.training.settings import StageName
 
+_FULL_WEIGHTS = ("pretrain", "joint")
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -17,15 +19,18 @@ class Footprint:
 
     @property
     def frozen_bytes(self) -> int:
-        branches = {"action": 0, "memory": 1}.get(self.stage, 0) * self._branch_parameters
-        return self._bytes * (branches + self._backbone_parameters * (self.stage != "pretrain"))
+        if self.stage in _FULL_WEIGHTS:
+            return 0
+        return self._bytes * (self._backbone_parameters + self._branch_parameters * (self.stage == "memory"))
 
     @property
     def trained_parameters(self) -> int:
         shape = self.shape
         if self.stage == "panorama":
             return shape.layers * self.model.architecture.lora_rank * (18 * shape.width + 2 * shape.ffn_size)
-        return self._backbone_parameters if self.stage == "pretrain" else self._branch_parameters
+        if self.stage in _FULL_WEIGHTS:
+            return self._backbone_parameters + 2 * self._branch_parameters * (self.stage == "joint")
+        return self._branch_parameters
 
     def activation_bytes(self, recompute_share: float) -> int:
         """What one clip's forward pass keeps for the backward pass."""
@@ -40,7 +45,7 @@ class Footprint:
         """For one block. Norms, rotations and ray transforms keep fp32, and products the working precision."""
         width, ffn, architecture = self.shape.width, self.shape.ffn_size, self.model.architecture
         single, working = 6 * width, 6 * width + ffn
-        if self.stage in ("pretrain", "panorama"):  # the inputs of the layers that are trained
+        if self.stage in (*_FULL_WEIGHTS, "panorama"):  # the inputs of the layers that are trained
             return 4 * single + self._bytes * (working + 8 * width + ffn)
         branch = 3 * width + 5 * architecture.branch_heads * self.shape.head_size
         recalled = architecture.branch_heads * self.model.anchors.count * self._frame_tokens

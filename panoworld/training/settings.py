@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from panoworld.settings import Seed, Settings
 
-StageName = Literal["pretrain", "panorama", "action", "memory"]
+StageName = Literal["pretrain", "panorama", "action", "memory", "joint"]
 
 
 class TrainingSettings(Settings):

@@ -14,7 +14,8 @@ from panoworld.training.windows import cut_windows
 from tests.models import batch_for, simulated, with_random_stages
 
 EARLIER = {"pretrain": [], "panorama": [], "action": ["panorama"], "memory": ["panorama", "action"]}
-OWN = {"pretrain": "backbone.", "panorama": ".lora_", "action": "dprc.", "memory": "gma."}
+EARLIER["joint"] = ["panorama", "action", "memory"]
+OWN = {"pretrain": "backbone.", "panorama": ".lora_", "action": "dprc.", "memory": "gma.", "joint": ""}
 
 
 def fit(bundle, name, **changes):

@@ -91,7 +91,7 @@ def test_a_killed_run_carries_on_and_a_finished_one_does_nothing(result, home, w
     again = panoworld_json("run", "smoke", "--workspace", workspace, cwd=home)
 
     ran = [name for name, step in result["steps"].items() if step["status"] == "ran"]
-    assert ran == ["action", "memory", "evaluate", "register"]
+    assert ran == ["action", "memory", "references", "evaluate", "register"]
     assert {step["status"] for step in again["steps"].values()} == {"skipped"}
     assert again["model"] == result["model"]
     assert result["steps"]["footage"]["clips"] > 0

@@ -16,10 +16,9 @@ from panoworld.training.order import Sample, SampleOrder
 from panoworld.training.settings import StageName, TrainingSettings
 from panoworld_actors.runtime import quiet_ray_data
 
-_NEEDS = {
-    "action": ("posed", "has no clips with poses", "Add footage with pose logs, or simulated clips"),
-    "memory": ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses"),
-}
+_POSES = ("posed", "has no clips with poses", "Add footage with pose logs, or simulated clips")
+_ANCHORS = ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses")
+_NEEDS = {"action": _POSES, "memory": _ANCHORS, "joint": _ANCHORS}
 _BLOCK_BYTES = 32 << 20
 _BLOCKS_AT_ONCE, _BLOCKS_AHEAD = 2, 8
 _BLOCKS_IN_A_DATASET = 512

@@ -3,12 +3,19 @@
 from panoworld.generation.bundle import Bundle
 from panoworld.training.settings import TrainingSettings
 from panoworld.training.stages.action import Action
+from panoworld.training.stages.joint import Joint
 from panoworld.training.stages.memory import Memory
 from panoworld.training.stages.panorama import Panorama
 from panoworld.training.stages.pretrain import Pretrain
 from panoworld.training.stages.stage import Stage
 
-STAGES: dict[str, type[Stage]] = {"pretrain": Pretrain, "panorama": Panorama, "action": Action, "memory": Memory}
+STAGES: dict[str, type[Stage]] = {
+    "pretrain": Pretrain,
+    "panorama": Panorama,
+    "action": Action,
+    "memory": Memory,
+    "joint": Joint,
+}
 
 
 def load_stage(bundle: Bundle, settings: TrainingSettings) -> Stage:

@@ -6,6 +6,7 @@ import typer
 
 from panoworld_workflows.cli.bench import bench
 from panoworld_workflows.cli.datasets import curate, export
+from panoworld_workflows.cli.evaluate import evaluate
 from panoworld_workflows.cli.models import generate, serve
 from panoworld_workflows.cli.poses import poses
 from panoworld_workflows.cli.recipes import demo, plan, run
@@ -24,6 +25,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(plan)
 app.command()(generate)
+app.command()(evaluate)
 app.command()(serve)
 app.command()(simulate)
 app.command()(poses)

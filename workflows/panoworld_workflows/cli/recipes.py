@@ -111,5 +111,8 @@ def _summary(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The last model, and the first evaluation."""
     steps = list(results.values())
     last = {key: result[key] for key in ("model", "registered") for result in steps if key in result}
-    evaluation = next((result for result in steps if "metrics" in result), {})
-    return last | {key: evaluation[key] for key in ("video", "report", "metrics") if evaluation}
+    evaluation = next((result for result in steps if "metrics" in result), None)
+    if evaluation is None:
+        return last
+    gains = {f"over_{name}": scores["late_psnr"]["difference"] for name, scores in evaluation["comparisons"].items()}
+    return last | {"video": evaluation["video"], "report": evaluation["report"], "psnr_gain": gains}

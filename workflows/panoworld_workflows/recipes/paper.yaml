@@ -52,5 +52,6 @@ steps:
     warmup_updates: 200
     decay_share: 0.2
     seed: 4
-  evaluate: {kind: evaluate, model: memory, dataset: test_scenes}
+  references: {kind: references, dataset: footage, frames: 2048, updates: 3000}
+  evaluate: {kind: evaluate, model: memory, dataset: test_scenes, references: references}
   register: {kind: register, model: memory, name: panoworld}

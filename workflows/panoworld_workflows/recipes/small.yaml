@@ -1,18 +1,43 @@
-# `tiny` trained for longer, and scored with each remedy for the first-frame gap.
+# `tiny` trained for longer and then jointly, with ablations. docs/evaluation.md has its figures.
 extends: tiny
 name: small
 steps:
   scenes: {clips: 1024}
-  test_scenes: {clips: 90, frames: 65}
-  pretrain: {updates: 1500}
-  panorama: {updates: 100}
-  action: {updates: 2000}
-  memory: {updates: 400, pair_updates: 100}
-  # Four clips long, to show how the gap grows.
-  long_replicated: &long
-    {kind: evaluate, model: memory, dataset: test_scenes, captions: false, frames: 65, refine_boundary: false}
-  long_aligned: {<<: *long, align_latents: true}
-  long_refined: {<<: *long, refine_boundary: true}
-  long_both: {<<: *long, refine_boundary: true, align_latents: true}
-  replicated: {<<: *long, frames: null}
-  register: {name: panoworld-small}
+  # Flights that come back are where memory has something to teach.
+  returns: {kind: simulate, paths: returning, clips: 768, frames: 33, seed: 1}
+  test_scenes: null
+  benchmark: {kind: simulate, benchmark: true}
+  test_returns: {kind: simulate, paths: returning, clips: 48, frames: 33, split: test}
+  encode_returns: {kind: encode, model: base, datasets: {returns: 1}, random_starts: 2}
+  encode_both: {kind: encode, model: base, datasets: {scenes: 3, returns: 1}, random_starts: 2}
+  pretrain: {updates: 800}
+  action: {updates: 1400}
+  memory: {windows: encode_returns, updates: 800, pair_updates: 250, learning_rate: 0.004}
+  references: {kind: references, dataset: scenes}
+  evaluate: &benchmark
+    kind: evaluate
+    model: memory
+    dataset: benchmark
+    references: references
+    captions: false
+    fid_model: null
+    compare: [repeat, reversed, no_dprc, replicated]
+  revisits: &revisits
+    <<: *benchmark
+    dataset: test_returns
+    compare: [no_gma, random_memory, replicated, aligned, refined_aligned]
+  joint:
+    kind: train
+    stage: joint
+    model: memory
+    windows: encode_both
+    updates: 2400
+    learning_rate: 0.002
+    warmup_updates: 50
+    decay_share: 0.6
+    betas: [0.9, 0.95]
+    caption_dropout: 0.5
+    seed: 4
+  evaluate_joint: {<<: *benchmark, model: joint}
+  revisits_joint: {<<: *revisits, model: joint}
+  register: {name: panoworld-small, model: joint}

@@ -15,4 +15,6 @@ steps:
   panorama: {updates: 2}
   action: {updates: 2}
   memory: {updates: 3, pair_updates: 1}
+  references: {kind: references, dataset: scenes, updates: 2}
+  evaluate: {references: references}
   register: {name: panoworld-smoke}

@@ -26,5 +26,5 @@ steps:
   panorama: {<<: *training, stage: panorama, model: pretrain, updates: 50, learning_rate: 0.0005, seed: 1}
   action: {<<: *training, stage: action, model: panorama, updates: 700, seed: 2}
   memory: {<<: *training, stage: memory, model: action, updates: 100, pair_updates: 30, learning_rate: 0.002, seed: 3}
-  evaluate: {kind: evaluate, model: memory, dataset: test_scenes, captions: false}
+  evaluate: {kind: evaluate, model: memory, dataset: test_scenes, captions: false, fid_model: null}
   register: {kind: register, model: memory, name: panoworld-tiny}

@@ -1,7 +1,7 @@
 """The kinds of step, by the names that recipes use. They import their work lazily, so that `plan` is quick."""
 
 from panoworld_workflows.steps.data import Curate, Dataset, RawFlights, Simulate
-from panoworld_workflows.steps.release import Evaluate, Register
+from panoworld_workflows.steps.release import Evaluate, FitReferences, Register
 from panoworld_workflows.steps.step import Step
 from panoworld_workflows.steps.training import Base, Encode, Train
 
@@ -13,6 +13,7 @@ KINDS: dict[str, type[Step]] = {
     "base": Base,
     "encode": Encode,
     "train": Train,
+    "references": FitReferences,
     "evaluate": Evaluate,
     "register": Register,
 }

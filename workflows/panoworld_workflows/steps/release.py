@@ -6,27 +6,40 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from panoworld import storage
-from panoworld.evaluation.settings import EvaluationSettings
+from panoworld.evaluation.settings import EvaluationSettings, ReferenceSettings
 from panoworld_actors.tracking import tracking_uri
 from panoworld_workflows.steps.step import Context, Name, Result, Step
 
 
-class Evaluate(Step, EvaluationSettings):
-    MAKES = "report"
-    READS: ClassVar[Mapping[str, str]] = {"model": "model", "dataset": "dataset"}
+class FitReferences(Step, ReferenceSettings):
+    MAKES = "references"
+    READS: ClassVar[Mapping[str, str]] = {"dataset": "dataset"}
 
-    model: str
     dataset: str
 
     def run(self, context: Context) -> Result:
-        from panoworld_actors.evaluate import evaluate
+        from panoworld_actors.references import fit_references
 
-        model, dataset = context.results[self.model]["model"], context.results[self.dataset]["dataset"]
-        folder = storage.join(context.folder, "evaluation")
-        result = evaluate(model, dataset, folder, self.part(EvaluationSettings), context.profile)
-        context.run.log_metrics(0, result["metrics"])
-        context.run.log_files(folder)
-        return result
+        location = storage.join(context.folder, "references.safetensors")
+        fit_references(context.results[self.dataset]["dataset"], None, location, self.part(ReferenceSettings))
+        return {"references": location}
+
+
+class Evaluate(Step, EvaluationSettings):
+    MAKES = "report"
+    READS: ClassVar[Mapping[str, str]] = {"model": "model", "dataset": "dataset", "references": "references"}
+
+    model: str
+    dataset: str
+    references: str | None = None
+
+    def run(self, context: Context) -> Result:
+        from panoworld_actors.evaluate import Evaluation
+
+        inputs = {field: context.results[names[0]][field] for field, names in self.upstream().items() if names}
+        folder, settings = storage.join(context.folder, "evaluation"), self.part(EvaluationSettings)
+        result = Evaluation(folder=folder, settings=settings, profile=context.profile, **inputs).run(context.run)
+        return {key: value for key, value in result.items() if key not in inputs}
 
 
 class Register(Step):

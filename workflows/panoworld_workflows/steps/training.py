@@ -101,13 +101,17 @@ class Train(Step, TrainingSettings):
         *earlier, base = lineage(self.model, steps)
         if base is not lineage(steps[self.windows].upstream()["model"][0], steps)[-1]:
             raise InputError(f"step {name}", "reads windows encoded for another base", "Encode them with its own")
-        only_pretrained = all(isinstance(step, Train) and step.stage == "pretrain" for step in earlier)
-        if self.stage == "pretrain" and not (isinstance(base, Base) and base.small and only_pretrained):
-            raise InputError(f"step {name}", "pretrains a model that is not a new `small` base", "Pretrain first")
         assert isinstance(base, Base)
+        trained = {step.stage for step in earlier if isinstance(step, Train)}
+        if self.stage in ("pretrain", "joint") and not base.small:
+            raise InputError(f"step {name}", "would change a pretrained base", f"Use {self.stage} on a `small` one")
+        if self.stage == "pretrain" and trained - {"pretrain"}:
+            raise InputError(f"step {name}", "pretrains after another stage", "Pretrain first")
+        if self.stage == "joint" and not trained >= {"action", "memory"}:
+            raise InputError(f"step {name}", "has no branches to train", "Run the action and memory stages first")
         if self.stage == "memory" and self.epochs is None and self.pair_updates >= self.updates:
             raise InputError(f"step {name}", "trains on frame pairs alone", "Set `updates` above `pair_updates`")
-        if self.stage == "memory":
+        if self.stage in ("memory", "joint"):
             _check_room_for_anchors(name, base, [steps[data] for data in steps[self.windows].upstream()["datasets"]])
 
     def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:

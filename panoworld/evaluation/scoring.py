@@ -1,0 +1,101 @@
+"""From videos to a record for each clip, and from those records to a dataset's figures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import stats
+
+from panoworld.arrays import Floats, Pixels
+from panoworld.clips import Clip
+from panoworld.evaluation.fidelity import fidelity_scores, find_revisits
+from panoworld.evaluation.frechet import frechet_distance
+from panoworld.evaluation.path_recovery import path_scores, recover_path
+from panoworld.simulation.benchmark import manoeuvre_of
+
+if TYPE_CHECKING:
+    from panoworld.evaluation.extractors import Extractors
+
+MODEL = "model"
+METRICS = (
+    *("fid", "fid_pole", "fid_equ", "faed", "fvd", "niqe", "qalign_quality", "qalign_aesthetics"),
+    *("psnr", "ssim", "seam", "revisit", "path_error"),
+)
+_BASELINES = ("repeat", "reversed")
+Scores = dict[str, float]
+
+
+@dataclass(frozen=True)
+class ScoredClip:
+    clip: Clip
+    scores: dict[str, Scores]
+    """Of the model, and of each variant."""
+    features: dict[str, tuple[Floats, Floats]]
+    """True and generated, for each Fréchet metric."""
+    paths: tuple[Floats, Floats]
+    """Commanded and recovered."""
+    missing: Mapping[str, str]
+    animation: str | None = None
+
+
+def score_clip(
+    clip: Clip, truth: Pixels, videos: Mapping[str, Pixels], model_frames: int, extractors: "Extractors"
+) -> ScoredClip:
+    """`videos` holds the model's and each variant's. A revisit is at least a clip of `model_frames` later."""
+    positions = clip.local_positions()
+    assert positions is not None
+    positions = positions[: len(truth)]
+    revisits = find_revisits(positions, model_frames - 1)
+    scores = {name: fidelity_scores(video, truth, revisits) for name, video in videos.items()}
+    recovered = {name: recover_path(video) for name, video in videos.items() if name not in _BASELINES}
+    for name, path in recovered.items():
+        scores[name] |= path_scores(path, positions)
+    scores[MODEL] |= extractors.ratings(videos[MODEL])
+    true, generated = map(extractors.features, (truth, videos[MODEL]))
+    features = {name: (true[name], generated[name]) for name in true}
+    return ScoredClip(clip, scores, features, (positions, recovered[MODEL]), extractors.missing)
+
+
+def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
+    """Means over clips. A margin is half of a 95% interval, and a difference is the model's score less a variant's."""
+    model = _estimates([clip.scores[MODEL] for clip in clips])
+    metrics: dict[str, float | None] = dict.fromkeys(METRICS) | {name: mean for name, (mean, _) in model.items()}
+    for name in set.intersection(*(set(clip.features) for clip in clips)):
+        true, generated = map(np.concatenate, zip(*(clip.features[name] for clip in clips), strict=True))
+        metrics[name] = frechet_distance(true, generated) if len(true) > 1 else None
+
+    comparisons = {}
+    for variant in (name for name in clips[0].scores if name != MODEL):
+        pairs = [(clip.scores[MODEL], clip.scores[variant]) for clip in clips]
+        values = _estimates([theirs for _, theirs in pairs])
+        differences = _estimates([{key: ours[key] - theirs[key] for key in theirs} for ours, theirs in pairs])
+        comparisons[variant] = {
+            key: {"value": values[key][0], "difference": difference, "margin": margin}
+            for key, (difference, margin) in differences.items()
+        }
+
+    groups: dict[str, list[Scores]] = {}
+    for clip in clips:
+        if manoeuvre := manoeuvre_of(clip.clip):
+            groups.setdefault(manoeuvre, []).append(clip.scores[MODEL])
+    return {
+        "clips": len(clips),
+        "metrics": metrics,
+        "margins": {name: margin for name, (_, margin) in model.items()},
+        "comparisons": comparisons,
+        "manoeuvres": {
+            name: {key: mean for key, (mean, _) in _estimates(rows).items()} for name, rows in groups.items()
+        },
+        "not_computed": {name: reason for clip in clips for name, reason in clip.missing.items()},
+    }
+
+
+def _estimates(rows: Sequence[Scores]) -> dict[str, tuple[float, float | None]]:
+    """Each score's mean and margin, over the rows that have it."""
+    estimates = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        values = [row[name] for row in rows if name in row]
+        margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None
+        estimates[name] = float(np.mean(values)), margin
+    return estimates

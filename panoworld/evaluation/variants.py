@@ -1,0 +1,65 @@
+"""A model's flight, and the baselines and ablations that it is compared with. All share one seed."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from panoworld.arrays import Floats, Pixels
+from panoworld.evaluation.settings import Variant
+from panoworld.generation.flight_plan import FlightPlan
+from panoworld.generation.memory import ViewBank
+from panoworld.generation.pipeline import PanoWorldPipeline
+from panoworld.generation.settings import Sampling
+from panoworld.models.transformer import Anchors
+
+_SAMPLING: dict[Variant | None, dict[str, bool]] = {
+    "replicated": {"refine_boundary": False, "align_latents": False},
+    "aligned": {"refine_boundary": False, "align_latents": True},
+    "refined_aligned": {"refine_boundary": True, "align_latents": True},
+}
+
+
+class _RandomViews(ViewBank):
+    """Recalls past views that have nothing to do with the positions it gives for them."""
+
+    def recall(self, path: Floats) -> Anchors | None:
+        if (anchors := super().recall(path)) is None:
+            return None
+        rng = np.random.default_rng(len(self))
+        views = [self._latents[index] for index in rng.integers(len(self), size=self._rule.count)]
+        turned = [view.roll(int(rng.integers(view.shape[-1])), dims=-1) for view in views]
+        return replace(anchors, latents=torch.cat(turned, dim=2))
+
+
+@dataclass(frozen=True)
+class Flyer:
+    pipeline: PanoWorldPipeline
+    sampling: Sampling
+
+    def fly(self, photo: Pixels, positions: Floats, prompt: str, seed: int, variant: Variant | None = None) -> Pixels:
+        plan = FlightPlan.through(-positions if variant == "reversed" else positions)
+        sampling = self.sampling.model_copy(update=_SAMPLING.get(variant))
+        with self._altered(variant):
+            return np.stack(list(self.pipeline.fly(photo, plan, prompt, sampling=sampling, generator=seed)))
+
+    def _altered(self, variant: Variant | None) -> contextlib.AbstractContextManager[None]:
+        if variant in ("no_dprc", "no_gma"):
+            return _swapped(self.pipeline.transformer, variant.removeprefix("no_"), nn.ModuleList())
+        if variant == "random_memory":
+            return _swapped(self.pipeline, "new_view_bank", _RandomViews)
+        return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _swapped(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
