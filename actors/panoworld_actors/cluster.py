@@ -15,7 +15,7 @@ class ClusterProfile(Settings):
     gpu: bool = Field(False, description="Give each worker a GPU.")
     cpus_per_worker: float | None = Field(None, gt=0, description="By default half of the cluster, at most 8 each.")
     micro_batch: int | None = Field(None, ge=1, description="Clips in one pass. By default 1 on a GPU, all on a CPU.")
-    zero_stage: Literal[1, 2, 3] = 2
+    zero_stage: int = Field(2, ge=1, le=3)
     offload: Literal["none", "optimizer", "all"] = "none"
     precision: Precision = "fp32"
     recompute_share: float = Field(0, ge=0, le=1, description="Of the blocks, those that run twice to save memory.")

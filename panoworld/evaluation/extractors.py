@@ -96,7 +96,7 @@ class Extractors:
 
 def cube_faces(frame: Pixels) -> Pixels:
     """(6, side, side, 3): front, left, back and right, then up and down."""
-    return np.stack([sample_panorama(frame, rays) for rays in _face_rays(len(frame) // 2)])
+    return np.array([sample_panorama(frame, rays) for rays in _face_rays(len(frame) // 2)], np.uint8)
 
 
 @functools.lru_cache(maxsize=2)

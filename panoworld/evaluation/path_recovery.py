@@ -81,7 +81,7 @@ def _chain_steps(seen: _Sightings, frames: int) -> Floats:
         rays, before = seen.ray[seen.frame == frame], seen.previous_ray[seen.frame == frame]
         if len(rays) >= _FEWEST_FEATURES:
             steps[frame] = np.linalg.lstsq(len(rays) * np.eye(3) - rays.T @ rays, (before - rays).sum(axis=0))[0]
-    return np.cumsum(steps, axis=0) * (np.abs(steps).max() > 1e-5)
+    return np.cumsum(steps, axis=0) if np.abs(steps).max() > 1e-5 else np.zeros_like(steps)
 
 
 def _adjust(seen: _Sightings, positions: Floats, pixel: float) -> Floats:

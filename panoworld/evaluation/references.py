@@ -29,13 +29,14 @@ class PanoramaAutoencoder(nn.Module):
         self.up = nn.ModuleList(nn.Conv2d(wide, 4 * narrow, 3, 1, (1, 0)) for narrow, wide in reversed(layers))
 
     def encode(self, images: Tensor) -> Tensor:
-        for index, layer in enumerate(self.down):
-            images = layer(_wrapped(functional.gelu(images) if index else images))
+        # Rectified to the end, or averaging over longitude would cancel all detail.
+        for layer in self.down:
+            images = layer(_wrapped(images)).relu()
         return images
 
     def decode(self, features: Tensor) -> Tensor:
-        for layer in self.up:
-            features = functional.pixel_shuffle(layer(_wrapped(functional.gelu(features))), 2)
+        for index, layer in enumerate(self.up):
+            features = functional.pixel_shuffle(layer(_wrapped(functional.gelu(features) if index else features)), 2)
         return features
 
 

@@ -34,7 +34,7 @@ _EXPORT = "Export it as JPEG or PNG"
 def decode_image(data: bytes, name: str, shorter_side: int) -> Image.Image:
     """A large JPEG is shrunk as it is decoded, though not below `shorter_side`."""
     if data.startswith(_EXR_MAGIC):
-        return Image.fromarray(_display_levels(_read_exr(data, name), name))
+        return Image.fromarray(_display_levels(read_exr(data, name), name))
     with _decoding(name), warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         try:
             image = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -114,7 +114,7 @@ def _opaque(image: Image.Image, name: str) -> Image.Image:
     return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
 
 
-def _read_exr(data: bytes, name: str) -> Floats:
+def read_exr(data: bytes, name: str) -> Floats:
     import OpenEXR
 
     with _decoding(name):

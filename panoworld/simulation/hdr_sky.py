@@ -9,7 +9,7 @@ from panoworld.arrays import Floats
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import latitude_weights, pixel_rays
 from panoworld.media.file_sizes import read_at_most
-from panoworld.media.image_files import _read_exr
+from panoworld.media.image_files import read_exr
 from panoworld.media.images import LARGEST_FILE
 from panoworld.simulation.lighting import Lighting
 from panoworld.simulation.materials import GAMMA, shade
@@ -55,7 +55,7 @@ def _read_radiance(location: str) -> Floats:
     if data.startswith(b"#?"):
         radiance = _decode_radiance(data, location)
     elif data.startswith(b"v/1"):
-        radiance = _read_exr(data, location)
+        radiance = read_exr(data, location)
     else:
         raise InputError(location, "is not an OpenEXR or Radiance HDR picture", _SAVE)
     rows, columns = radiance.shape[:2]

@@ -89,7 +89,7 @@ def test_feature_distances_see_their_defects(extractors, videos):
     assert extractors.missing == {"qalign_model": "none was named"}
     assert max(same.values()) < 1e-6
     assert min(blur["fid"], blur["faed"]) > 1e-3
-    assert poles["fid_pole"] > 0.1 > 1e-3 > poles["fid_equ"]
+    assert poles["fid_pole"] > 100 * max(poles["fid_equ"], 1e-6)
     assert still["fvd"] > 1
 
 

@@ -73,7 +73,7 @@ def interrupted(home, workspace):
         return "] action:" in (home / "stderr.log").read_text()
 
     with started(home, "run", "smoke", "--workspace", workspace) as process:
-        wait_for(reached_action, 900)
+        wait_for(reached_action, 900, interval=0.5)
         wait_for(lambda: storage.exists(f"{workspace}/recipes/smoke/action.json"))
     return used
 

@@ -110,7 +110,7 @@ def _run(recipe: "Recipe", workspace: str) -> dict[str, dict[str, Any]]:
 def _summary(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The last model, and the first evaluation."""
     steps = list(results.values())
-    last = {key: result[key] for key in ("model", "registered") for result in steps if key in result}
+    last: dict[str, Any] = {key: result[key] for key in ("model", "registered") for result in steps if key in result}
     evaluation = next((result for result in steps if "metrics" in result), None)
     if evaluation is None:
         return last

@@ -1,10 +1,11 @@
 """What every step of a recipe is: settings, the steps that it reads, and something to run."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator
 
 from panoworld.settings import Settings
 from panoworld_actors.cluster import ClusterProfile
@@ -12,7 +13,14 @@ from panoworld_actors.cluster import ClusterProfile
 if TYPE_CHECKING:
     from panoworld_actors.tracking import Run
 
-Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
+
+def _usable_as_folder(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise ValueError(f"a name is at most 100 letters, digits, dots, hyphens and underscores, not {name!r}")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_usable_as_folder)]
 Result = dict[str, Any]
 Part = TypeVar("Part", bound=Settings)
 

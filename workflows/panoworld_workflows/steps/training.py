@@ -148,7 +148,7 @@ def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
 
 def _check_room_for_anchors(name: str, base: Base, datasets: list[Step]) -> None:
     """A published dataset can only be judged once it is read."""
-    shapes = [data for data in datasets if isinstance(data, ClipShape)]
+    shapes: list[ClipShape] = [data for data in datasets if isinstance(data, ClipShape)]
     lengths = [getattr(data, "long_frames", None) or data.frames for data in shapes]
     needed = [
         base.clip.frames + math.ceil(base.anchors.nearest / data.step) + base.anchors.count - 1 for data in shapes
