@@ -1,6 +1,7 @@
 """A log's positions without their noise: outliers go first, then jitter. Gaps and jumps split the log into pieces."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -63,14 +64,16 @@ def clean_positions(times: Floats, positions: Floats, resolution: float, exact: 
 
 
 def _fresh_fixes(times: Floats, positions: Floats) -> Array:
-    """False for rows that only repeat a slower GPS's last fix. Longer repeats are hovering, and stay."""
+    """False for rows that only repeat a slower GPS's last fix. Longer repeats are hovering, and are only thinned."""
     changed = np.append(True, np.diff(positions, axis=0)[:, :2].any(1))
     starts = np.flatnonzero(changed)
     lengths = np.diff(np.append(starts, len(times)))
     if np.median(lengths) < 2:
         return np.ones(len(times), bool)
     durations = np.diff(np.append(times[starts], times[-1]))
-    return cast(Array, changed | np.repeat(durations > _LONGEST_HOLD, lengths))
+    every = max(1, min(int(np.median(lengths)), int(0.5 / np.median(np.diff(times)))))
+    due = (np.arange(len(times)) - np.repeat(starts, lengths)) % every == 0
+    return cast(Array, changed | (due & np.repeat(durations > _LONGEST_HOLD, lengths)))
 
 
 def _find_outliers(times: Floats, positions: Floats, resolution: float) -> tuple[Array, Array, float]:
@@ -102,9 +105,9 @@ def _find_outliers(times: Floats, positions: Floats, resolution: float) -> tuple
 
 
 def _fit_piece(times: Floats, positions: Floats, resolution: float, exact: bool) -> Piece:
-    start, end = float(times[0]), float(times[-1])
+    start, end, rounding = float(times[0]), float(times[-1]), resolution / math.sqrt(12)
     if exact or len(times) <= 2 * JERK:
-        return Piece(start, end, make_interp_spline(times, positions, 1), resolution / 2, 0.0)
+        return Piece(start, end, make_interp_spline(times, positions, 1), rounding, 0.0)
     origin, counts = positions[0], np.ones(len(times))
     times, positions = times - start, positions - origin
     if (size := int(min(len(times) / times[-1] / _SMOOTHED_RATE, len(times) / (2 * JERK + 1)))) > 1:
@@ -112,10 +115,14 @@ def _fit_piece(times: Floats, positions: Floats, resolution: float, exact: bool)
         counts = np.diff(np.append(firsts, len(times)))
         times = np.add.reduceat(times, firsts) / counts
         positions = np.add.reduceat(positions, firsts) / counts[:, None]
-    fits = [whittaker(times, axis, counts / counts.max()) for axis in positions.T]
+    # Rounded positions climb in stairs, whose corners look like motion unless some noise is insisted on.
+    floors = np.array([rounding, rounding, 0]) * 0.7 / np.sqrt(counts.max())
+    fits = [
+        whittaker(times, axis, counts / counts.max(), floor) for axis, floor in zip(positions.T, floors, strict=True)
+    ]
     smooth = np.column_stack([values for values, _, _ in fits])
     curve = make_interp_spline(times + start, smooth + origin, 3)
     # Between slow samples the path is unknown by a part of how much it bends there.
     bends = np.linalg.norm(curve(times + start, 2), axis=1) * np.gradient(times) ** 2 / 8
-    error = max(resolution / 2, float(np.linalg.norm([error for _, error, _ in fits])), float(np.median(bends)) / 2)
+    error = max(rounding, float(np.linalg.norm([error for _, error, _ in fits])), float(np.median(bends)) / 2)
     return Piece(start, end, curve, error, float(np.linalg.norm([error / reach for _, error, reach in fits])))

@@ -29,7 +29,7 @@ def space_evenly(positions: Floats, moving: Array, alike: Array, step: float) ->
     """
     moves = np.linalg.norm(np.diff(positions, axis=0), axis=1) * moving
     arc = np.append(0, np.cumsum(moves)).tolist()
-    blend_limit = min(COARSEST * step, max(_SHARP_BLEND, step / 2))
+    blend_limit = min(COARSEST * step, _SHARP_BLEND)
     runs, reached = [[0.0]], 0.0
     while (after := bisect.bisect_left(arc, (target := reached + step) - 1e-9)) < len(arc):
         gap = arc[after] - arc[after - 1]

@@ -24,7 +24,7 @@ class Separation:
     """Minus twice the log-likelihood, up to a constant."""
 
 
-def whittaker(times: Floats, values: Floats, weights: Floats) -> tuple[Floats, float, float]:
+def whittaker(times: Floats, values: Floats, weights: Floats, least_noise: float) -> tuple[Floats, float, float]:
     """Smooth by penalising jerk. Returns the values, the noise left in them, and the seconds that were averaged."""
     interval = float(np.median(np.diff(times)))
     jerk = _derivative(times / interval, JERK)
@@ -37,7 +37,8 @@ def whittaker(times: Floats, values: Floats, weights: Floats) -> tuple[Floats, f
         noise, log_determinant = _solve(system, stiffness * roughness)
         variance = max((weights @ noise**2 + stiffness * np.sum((jerk @ (values - noise)) ** 2)) / freedom, 1e-20)
         fits.append((freedom * np.log(variance / stiffness) + log_determinant, stiffness, variance, noise))
-    _, stiffness, variance, noise = min(fits, key=lambda fit: fit[0])
+    noisy_enough = [fit for fit in fits if fit[2] >= least_noise**2] or fits[-1:]
+    _, stiffness, variance, noise = min(noisy_enough, key=lambda fit: fit[0])
     samples = max(1.0, 3 * stiffness ** (1 / (2 * JERK)))
     return values - noise, float(np.sqrt(variance / samples)), samples * interval / 2
 

@@ -101,6 +101,9 @@ def _pair(video: StoredObject, logs: list[StoredObject], files: FlightFiles, set
     if flight.log_suffix is not None:
         wanted = "." + flight.log_suffix.lower().lstrip(".")
         logs = [log for log in logs if _split_suffix(log.location)[1] == wanted]
+        if not logs and wanted != ".none":
+            fix = "Put it there, or change `log_suffix`; `none` keeps the video without poses"
+            raise InputError(video.location, f"has no {wanted} log of the same name beside it", fix)
     if not isinstance(flight.mask, str):
         return Source(video, tuple(logs), flight)
     candidates = [storage.join(storage.parent(file), flight.mask) for file in (video.location, *declaring[::-1])]

@@ -1,7 +1,7 @@
 """What can be told about a source before its video is decoded."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from panoworld.curation.settings import CurationSettings
 from panoworld.curation.sources import Source
 from panoworld.geometry.poses import arc_length
 from panoworld.media.footage import Footage, probe_footage
+from panoworld.media.layouts import Layout
 from panoworld.media.pose_logs import PoseLog
 
 
@@ -37,7 +38,7 @@ class Survey:
 
 def survey_source(source: Source, settings: CurationSettings) -> Survey:
     """Refuses what is plainly unusable, so that it is never decoded."""
-    footage = probe_footage(source.video.location, source.flight.layout)
+    footage = probe_footage(source.video.location, cast(Layout, source.flight.layout))
     read_mask(source, 64)
     frames = round(footage.seconds * footage.fps)
     if 0 < frames < settings.frames / 2:

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -5,15 +6,20 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from panoworld import storage
+from panoworld import InputError, storage
+from panoworld.curation.rotations import about_up
 from panoworld.curation.settings import CurationSettings
 from panoworld.geometry.poses import Trajectory, arc_length
 from panoworld.geometry.sphere import resize_panorama, rotate_panorama
+from panoworld.media.footage import probe_footage
 from panoworld.media.video import read_clip, write_video
+from panoworld.simulation.raw_flights import simulate_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
+from panoworld.simulation.renderer import render
 from panoworld_actors.curation import curate
 from panoworld_actors.datasets import clip_media
 from panoworld_actors.simulate import simulate_raw
+from tests.flights import encode, logged
 from tests.support import SHARED_DATA, needs_shared_data, psnr
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
@@ -73,3 +79,56 @@ def test_the_rendered_street_gives_posed_clips_at_its_own_step(tmp_path):
     assert {clip.frames for clip in clips} == {17, 33}
     assert len(clips) >= 8
     assert all(clip.local_positions()[1, 0] > 0.15 for clip in clips), "its camera looks where it goes"
+
+
+def test_one_long_video_is_scanned_in_segments_and_its_clips_span_them(tmp_path):
+    flight = simulate_raw_flight(RawFlightSettings(seconds=20), 0)
+    encode(tmp_path / "flight.mp4", list(flight.frames(64, samples=1)), flight.frame_times, options={"g": "30"})
+    (tmp_path / "flight.tum").write_text(logged(flight.truth, lead=2).to_tum())
+    assert len(probe_footage(str(tmp_path / "flight.mp4"), "auto").segments) == 2
+    clips = curate(str(tmp_path), str(tmp_path / "dataset"), CurationSettings(height=32)).version.clips()
+    (across,) = [clip for clip in clips if clip.times[0] < 10 < clip.times[-1]]
+    frames = read_clip(clip_media(str(tmp_path / "dataset"), across.id))
+    for frame, position in zip(frames, across.positions, strict=True):
+        assert psnr(frame, render(flight.scene, np.array(position), 32, about_up(across.heading), 4)) > 28
+
+
+def test_flights_are_split_whole_and_keep_their_side(tmp_path):
+    (video,) = simulate_raw(str(tmp_path / "made"), RawFlightSettings(flights=1, height=64, seconds=1))
+    settings = CurationSettings(height=32, frames=9, test_fraction=0.99)
+
+    def sides():
+        clips = curate(str(tmp_path / "raw"), str(tmp_path / "dataset"), settings).version.clips()
+        return {(clip.source.rpartition("raw/")[2], clip.split) for clip in clips}
+
+    storage.copy(video, f"{tmp_path}/raw/a.mp4")
+    assert sides() == {("a.mp4", "train")}, "the only flight is never held out"
+    storage.copy(video, f"{tmp_path}/raw/b.mp4")
+    storage.copy(video, f"{tmp_path}/raw/kept/c.mp4")
+    (tmp_path / "raw/kept/flight.yaml").write_text("split: train")
+    assert sides() == {("a.mp4", "train"), ("b.mp4", "test"), ("kept/c.mp4", "train")}
+
+
+@needs_shared_data
+def test_a_vision_language_model_captions_and_scores_clips(tmp_path):
+    from huggingface_hub import try_to_load_from_cache
+
+    weights = try_to_load_from_cache("HuggingFaceTB/SmolVLM-256M-Instruct", "model.safetensors")
+    if not isinstance(weights, str):
+        pytest.skip("run `hf download HuggingFaceTB/SmolVLM-256M-Instruct` first")
+    source, dataset = str(SHARED_DATA / "video/pansplat_campus_outdoor.mp4"), str(tmp_path)
+    captioner = {"model": storage.parent(weights), "frames": 2, "scored_frames": 1, "max_tokens": 24}
+
+    def run(min_quality):
+        filters = {"scheme": "dual", "min_quality": min_quality}
+        return curate(source, dataset, CurationSettings(height=128, captioner=captioner, filters=filters))
+
+    (clip,) = run(0).version.clips()
+    (stored,) = storage.list_objects(f"{dataset}/labels")
+    label = json.loads(storage.read_bytes(stored.location))
+    assert len(clip.caption.split()) > 3
+    assert clip.caption == label["caption"]
+    assert 0 < label["quality"] < 1
+    with pytest.raises(InputError, match=f"scores {label['quality']:.2f} for quality"):
+        run(1)
+    assert storage.list_objects(f"{dataset}/labels") == [stored], "the model is not asked twice"
