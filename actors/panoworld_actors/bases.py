@@ -8,7 +8,7 @@ from pathlib import Path
 from panoworld.generation.settings import ModelSettings
 from panoworld.models.settings import SmallBase
 from panoworld_actors.bundles import store_bundle
-from panoworld_actors.datasets import clips_for_model, read_frames
+from panoworld_actors.datasets import read_frames, usable_clips
 from panoworld_actors.jobs import run_once
 
 
@@ -34,9 +34,8 @@ def _fit_base(location: str, settings: ModelSettings, size: SmallBase, datasets:
 
     shape, clips = settings.clip, []
     for dataset in datasets:
-        root, records = clips_for_model(dataset, shape, "train")
-        stride = -(-len(records) * len(datasets) // size.codec_clips)
-        clips += [read_frames(root, clip, shape.height)[: shape.frames] for clip in records[::stride]]
+        root, records = usable_clips(dataset, "train", shape.frames, most=-(-size.codec_clips // len(datasets)))
+        clips += [read_frames(root, clip.id, shape.height)[: shape.frames] for clip in records]
     with tempfile.TemporaryDirectory() as folder:
         write_small_base(Path(folder, OWN_BASE), size, clips)
         store_bundle(Bundle.create(Path(folder), settings).folder, location)

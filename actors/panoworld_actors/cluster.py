@@ -52,4 +52,5 @@ class ClusterProfile(Settings):
         gradients = trained * (1 if self.zero_stage == 1 else share)
         optimizer = 3 * trained * share * (self.offload == "none")  # a master copy and two moments
         micro_batch, _ = self.split_batch(batch_size, footprint.stage)
-        return weights + gradients + optimizer + micro_batch * footprint.activation_bytes(self.recompute_share)
+        running = weights + gradients + optimizer + micro_batch * footprint.activation_bytes(self.recompute_share)
+        return max(running, footprint.frozen_bytes + trained)  # the model is whole until ZeRO has split it

@@ -9,12 +9,13 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from panoworld import storage
@@ -23,7 +24,7 @@ from panoworld.clips import Clip
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.video import read_clip
-from panoworld.settings import ClipShape, Split
+from panoworld.settings import Split
 from panoworld_actors.conditional import create_new
 
 FORMAT_VERSION = 1
@@ -56,26 +57,51 @@ class DatasetVersion:
         return _version_location(self.root, self.number)
 
     def clips(self) -> list[Clip]:
-        index = storage.read_bytes(storage.join(self.root, self.manifest["index"]))
-        return [Clip.model_validate(row) for row in pq.read_table(pa.BufferReader(index)).to_pylist()]
+        return list(as_clips(self.index()))
+
+    def index(self, split: Split | None = None, frames: int = 0, posed: bool = False) -> pa.Table:
+        """The rows of the clips in `split` with at least `frames` frames."""
+        rows = pq.read_table(pa.BufferReader(storage.read_bytes(storage.join(self.root, self.manifest["index"]))))
+        wanted = pc.list_value_length(pc.field("times")) >= frames
+        if split:
+            wanted &= pc.field("split") == split
+        if posed:
+            wanted &= pc.field("positions").is_valid()
+        return rows.filter(wanted)
+
+
+def as_clips(rows: pa.Table, most: int | None = None) -> Iterator[Clip]:
+    """Too many are thinned evenly."""
+    if most is not None and most < len(rows):
+        rows = rows.take(np.arange(most) * len(rows) // most)
+    return (Clip.model_validate(row) for batch in rows.to_batches(256) for row in batch.to_pylist())
 
 
 def clip_media(root: str, clip_id: str) -> str:
     return storage.join(root, "clips", f"{clip_id}.mp4")
 
 
-def read_frames(root: str, clip: Clip, height: int) -> Pixels:
-    return np.stack([resize_panorama(frame, height) for frame in read_clip(clip_media(root, clip.id))])
+def read_frames(root: str, clip_id: str, height: int) -> Pixels:
+    return np.stack([resize_panorama(frame, height) for frame in read_clip(clip_media(root, clip_id))])
 
 
-def clips_for_model(location: str, shape: ClipShape, split: Split) -> tuple[str, list[Clip]]:
-    """A dataset's root, and those of its clips in `split` that are as long as a model's."""
+def usable_clips(
+    location: str, split: Split, frames: int, posed: bool = False, most: int | None = None
+) -> tuple[str, Iterator[Clip]]:
+    """A dataset's root and some of its clips. It is an error to have none."""
     version = open_dataset(location)
-    clips = [clip for clip in version.clips() if clip.split == split and clip.frames >= shape.frames]
-    if not clips:
-        fix = "Add footage, or make the dataset with the model's `clip` settings"
-        raise InputError(location, f"has no {split} clips of {shape.frames} frames or more", fix)
-    return version.root, clips
+    if not len(rows := version.index(split, frames, posed)):
+        cause = f"has no {split} clips of {frames} frames or more{' with poses' * posed}"
+        raise InputError(location, cause, "Add such footage, or make the dataset with the model's `clip` settings")
+    return version.root, as_clips(rows, most)
+
+
+def longest_posed_clips(location: str) -> tuple[int, float] | None:
+    """The frames and step of the longest training clips that have poses."""
+    if not len(rows := open_dataset(location).index("train", posed=True)):
+        return None
+    (clip,) = as_clips(rows.slice(pc.list_value_length(rows["times"]).to_numpy().argmax(), 1))
+    return clip.frames, clip.step or 1.0
 
 
 def open_dataset(location: str) -> DatasetVersion:

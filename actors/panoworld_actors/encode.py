@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from panoworld import storage
-from panoworld.clips import Clip
+from panoworld.arrays import Floats
 from panoworld.settings import digest
 from panoworld.training.settings import WindowSettings
 from panoworld.training.windows import Window, cut_windows
 from panoworld_actors.bundles import read_config
 from panoworld_actors.cluster import ClusterProfile
-from panoworld_actors.datasets import clips_for_model, read_frames
+from panoworld_actors.datasets import read_frames, usable_clips
 from panoworld_actors.jobs import map_items_with_model
 from panoworld_actors.resources import model_options
 
@@ -27,7 +27,8 @@ from panoworld_actors.resources import model_options
 @dataclass(frozen=True)
 class _ClipWork:
     root: str
-    clip: Clip
+    clip_id: str
+    positions: Floats | None
     windows: dict[str, Window]
     """By the location that each is to be stored at."""
 
@@ -56,7 +57,7 @@ def encode(
 
     rows, captions, clip_work = [], {""}, []
     for dataset, weight in datasets.items():
-        root, clips = clips_for_model(dataset, config.clip, "train")
+        root, clips = usable_clips(dataset, "train", config.clip.frames)
         for clip in clips:
             cut = cut_windows(clip, config.clip.frames, config.anchors, settings)
             windows = {storage.join(latents, f"{window.name(clip)}.safetensors"): window for window in cut}
@@ -65,7 +66,7 @@ def encode(
             shared |= {"text": text_location(clip.caption), "no_text": text_location("")}
             rows += [{"latents": at, "anchored": bool(window.anchors), **shared} for at, window in windows.items()]
             if missing := {at: window for at, window in windows.items() if at not in cached}:
-                clip_work.append(_ClipWork(root, clip, missing))
+                clip_work.append(_ClipWork(root, clip.id, clip.local_positions(), missing))
     text_work = [_TextWork(text, at) for text in sorted(captions) if (at := text_location(text)) not in cached]
 
     work: list[_ClipWork | _TextWork] = [*text_work, *clip_work]
@@ -75,6 +76,12 @@ def encode(
     pq.write_table(pa.Table.from_pylist(rows), buffer, compression="zstd")
     storage.write_bytes(index, buffer.getvalue())
     return {"windows": len(rows), "encoded": encoded}
+
+
+def is_cached(index: str) -> bool:
+    """Whether the cache that `index` points into is still there."""
+    first = next(pq.ParquetFile(pa.BufferReader(storage.read_bytes(index))).iter_batches(1)).to_pylist()[0]
+    return all(storage.exists(first[column]) for column in ("latents", "text"))
 
 
 def _load_encoder(model: str, device_name: str) -> Callable[[_ClipWork | _TextWork], int]:
@@ -93,9 +100,9 @@ def _load_encoder(model: str, device_name: str) -> Callable[[_ClipWork | _TextWo
         if isinstance(work, _TextWork):
             storage.write_bytes(work.location, serialise_text(text_encoder().encode(work.caption)))
             return 0
-        frames, positions = read_frames(work.root, work.clip, bundle.config.clip.height), work.clip.local_positions()
+        frames = read_frames(work.root, work.clip_id, bundle.config.clip.height)
         for location, window in work.windows.items():
-            storage.write_bytes(location, encode_window(codec(), frames, positions, window, device))
+            storage.write_bytes(location, encode_window(codec(), frames, work.positions, window, device))
         return len(work.windows)
 
     return encode_item

@@ -13,14 +13,14 @@ from panoworld.arrays import Pixels
 from panoworld.clips import Clip
 from panoworld.errors import InputError
 from panoworld.evaluation.report import animate, render_report
-from panoworld.evaluation.scoring import MODEL, ScoredClip, score_clip, summarise
+from panoworld.evaluation.scoring import MODEL, UNREFINED, ScoredClip, score_clip, summarise
 from panoworld.evaluation.settings import EvaluationSettings, ExtractorSettings
 from panoworld.media.footage import read_panoramas
 from panoworld.media.video import write_video
 from panoworld.settings import ClipShape
 from panoworld_actors.bundles import read_config
 from panoworld_actors.cluster import ClusterProfile
-from panoworld_actors.datasets import clips_for_model, read_frames
+from panoworld_actors.datasets import read_frames, usable_clips
 from panoworld_actors.jobs import map_items_with_model
 from panoworld_actors.resources import model_options
 from panoworld_actors.tracking import Run
@@ -44,11 +44,9 @@ class Evaluation:
 
     @functools.cached_property
     def test_clips(self) -> tuple[str, list[Clip]]:
-        """The dataset's root and the clips to score. Too many are thinned evenly."""
-        root, clips = clips_for_model(self.dataset, ClipShape(frames=self.settings.frames or 5), "test")
-        if not (clips := [clip for clip in clips if clip.positions]):
-            raise InputError(self.dataset, "has no test clips with poses", "Add pose logs to the test flights")
-        clips = _thinned(clips, self.settings.clips)
+        """The dataset's root and the clips to score."""
+        root, chosen = usable_clips(self.dataset, "test", self.settings.frames or 5, True, self.settings.clips)
+        clips = list(chosen)
         for clip in clips if self.videos else ():
             if not storage.exists(self._given_video(clip)):
                 raise InputError(self._given_video(clip), "does not exist", "Name videos as `panoworld export` does")
@@ -85,11 +83,11 @@ class Evaluation:
         )
         extractors = Extractors(self.settings, references, self.profile.device)
         make_videos = self._read_videos if self.videos else self._load_generator()
-        illustrated = _thinned(list(range(len(clips))), _ILLUSTRATED_CLIPS)
+        illustrated = range(0, len(clips), -(-len(clips) // _ILLUSTRATED_CLIPS))
 
         def score(item: tuple[int, Clip]) -> tuple[int, ScoredClip]:
             number, clip = item
-            truth = read_frames(root, clip, self.shape.height)[: self.settings.frames]
+            truth = read_frames(root, clip.id, self.shape.height)[: self.settings.frames]
             videos = make_videos(clip, truth, self.settings.seed + number)
             if "repeat" in self.settings.compare:
                 videos = {"repeat": np.broadcast_to(truth[0], truth.shape), **videos}
@@ -112,7 +110,8 @@ class Evaluation:
             positions, prompt = clip.local_positions(), clip.caption if self.settings.captions else ""
             assert positions is not None
             fly = functools.partial(flyer.fly, truth[0], positions[: len(truth)], prompt, seed)
-            return {MODEL: fly(), **{name: fly(name) for name in self.settings.compare if name != "repeat"}}
+            variants = dict.fromkeys(name for name in (*self.settings.compare, UNREFINED) if name != "repeat")
+            return {MODEL: fly(), **{name: fly(name) for name in variants}}
 
         return generate
 
@@ -121,8 +120,3 @@ class Evaluation:
 
     def _given_video(self, clip: Clip) -> str:
         return storage.join(str(self.videos), f"{clip.id}.mp4")
-
-
-def _thinned(items: list[Any], most: int) -> list[Any]:
-    count = min(most, len(items))
-    return [items[index * len(items) // count] for index in range(count)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from panoworld import storage
 from panoworld.evaluation.settings import ReferenceSettings
-from panoworld_actors.datasets import open_dataset, read_frames
+from panoworld_actors.datasets import as_clips, open_dataset, read_frames
 from panoworld_actors.jobs import run_once
 
 _FRAMES_OF_A_CLIP = 4
@@ -21,8 +21,7 @@ def _fit(dataset: str, height: int | None, location: str, settings: ReferenceSet
     from panoworld.evaluation.references import References
 
     version, rng = open_dataset(dataset), np.random.default_rng(settings.seed)
-    clips = [clip for clip in version.clips() if clip.split == "train"] or version.clips()
-    chosen = [clips[index] for index in rng.permutation(len(clips))[: settings.frames // _FRAMES_OF_A_CLIP]]
-    videos = (read_frames(version.root, clip, height or chosen[0].height) for clip in chosen)
+    chosen = list(as_clips(version.index("train") or version.index(), settings.frames // _FRAMES_OF_A_CLIP))
+    videos = (read_frames(version.root, clip.id, height or chosen[0].height) for clip in chosen)
     frames = np.concatenate([rng.choice(video, _FRAMES_OF_A_CLIP, replace=False) for video in videos])
     storage.write_bytes(location, References.fit(frames, settings).to_bytes())

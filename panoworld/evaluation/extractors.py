@@ -109,4 +109,4 @@ def _face_rays(side: int) -> Floats:
 
 
 def _spread(video: Pixels, count: int) -> Pixels:
-    return video[np.linspace(1, len(video) - 1, count).round().astype(int)]
+    return video.take(np.linspace(1, len(video) - 1, count).round().astype(int), axis=0)

@@ -12,6 +12,7 @@ from panoworld.clips import Clip
 from panoworld.evaluation.fidelity import fidelity_scores, find_revisits
 from panoworld.evaluation.frechet import frechet_distance
 from panoworld.evaluation.path_recovery import path_scores, recover_path
+from panoworld.evaluation.settings import ABLATIONS, Variant
 from panoworld.simulation.benchmark import manoeuvre_of
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ METRICS = (
     *("fid", "fid_pole", "fid_equ", "faed", "fvd", "niqe", "qalign_quality", "qalign_aesthetics"),
     *("psnr", "ssim", "seam", "revisit", "path_error"),
 )
-_BASELINES = ("repeat", "reversed")
+UNREFINED: Variant = "replicated"
 Scores = dict[str, float]
 
 
@@ -48,7 +49,11 @@ def score_clip(
     positions = positions[: len(truth)]
     revisits = find_revisits(positions, model_frames - 1)
     scores = {name: fidelity_scores(video, truth, revisits) for name, video in videos.items()}
-    recovered = {name: recover_path(video) for name, video in videos.items() if name not in _BASELINES}
+    # The refiner moves the photo's detail along the commanded path, whatever the model did, and tracking would follow
+    # that detail. So paths are read only from unrefined frames.
+    own = UNREFINED if UNREFINED in videos else MODEL
+    recovered = {name: recover_path(videos[name]) for name in (own, *ABLATIONS) if name in videos}
+    recovered[MODEL] = recovered[own]
     for name, path in recovered.items():
         scores[name] |= path_scores(path, positions)
     scores[MODEL] |= extractors.ratings(videos[MODEL])
@@ -58,7 +63,10 @@ def score_clip(
 
 
 def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
-    """Means over clips. A margin is half of a 95% interval, and a difference is the model's score less a variant's."""
+    """Means over clips. A margin is half of a 95% interval, and a difference is the model's score less a variant's.
+
+    Ablations are unrefined, and so is the model that they are compared with.
+    """
     model = _estimates([clip.scores[MODEL] for clip in clips])
     metrics: dict[str, float | None] = dict.fromkeys(METRICS) | {name: mean for name, (mean, _) in model.items()}
     for name in set.intersection(*(set(clip.features) for clip in clips)):
@@ -67,7 +75,8 @@ def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
 
     comparisons = {}
     for variant in (name for name in clips[0].scores if name != MODEL):
-        pairs = [(clip.scores[MODEL], clip.scores[variant]) for clip in clips]
+        rival = UNREFINED if variant in ABLATIONS else MODEL
+        pairs = [(clip.scores[rival], clip.scores[variant]) for clip in clips]
         values = _estimates([theirs for _, theirs in pairs])
         differences = _estimates([{key: ours[key] - theirs[key] for key in theirs} for ours, theirs in pairs])
         comparisons[variant] = {

@@ -10,15 +10,16 @@ import torch
 from torch import nn
 
 from panoworld.arrays import Floats, Pixels
-from panoworld.evaluation.settings import Variant
+from panoworld.evaluation.settings import ABLATIONS, Variant
 from panoworld.generation.flight_plan import FlightPlan
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.pipeline import PanoWorldPipeline
 from panoworld.generation.settings import Sampling
 from panoworld.models.transformer import Anchors
 
+_UNREFINED = {"refine_boundary": False, "align_latents": False}
 _SAMPLING: dict[Variant | None, dict[str, bool]] = {
-    "replicated": {"refine_boundary": False, "align_latents": False},
+    **dict.fromkeys(("replicated", *ABLATIONS), _UNREFINED),
     "aligned": {"refine_boundary": False, "align_latents": True},
     "refined_aligned": {"refine_boundary": True, "align_latents": True},
 }

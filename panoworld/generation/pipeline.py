@@ -84,6 +84,8 @@ class PanoWorldPipeline:
 
         Whatever is left as None takes the value that the model was trained or saved with.
         """
+        if not (isinstance(prompt, str) and isinstance(negative_prompt, str)):
+            raise InputError("prompt", "is not a string", "Give one string, since a call makes one video")
         if output_type not in ("np", "pt", "pil"):
             raise InputError("output_type", f"{output_type!r} is unknown", "Use np, pt or pil")
         height = height or (width // 2 if width else self.config.default_height)
@@ -125,7 +127,7 @@ class PanoWorldPipeline:
         if isinstance(generator, int):
             generator = torch.Generator().manual_seed(generator)
         sampling = sampling or self.config.sampling
-        prompts = [prompt, negative_prompt] if sampling.guidance > 1 else [prompt]
+        prompts = [prompt, negative_prompt] if sampling.guidance > 1 and prompt != negative_prompt else [prompt]
         flown = self._waypoint_frames(photo, plan.waypoints, prompts, sampling, generator)
         return (resize_panorama(frame, len(first)) for frame in plan.render(flown))
 

@@ -16,9 +16,10 @@ from av.video.stream import VideoStream
 from panoworld import storage
 from panoworld.arrays import Pixels
 from panoworld.errors import InputError
+from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
 from panoworld.media.planes import Planes, plane_views
-from panoworld.media.video import ACCURATE, to_bt709
+from panoworld.media.video import ACCURATE, to_bt709, to_pixels
 
 SEGMENT_FRAMES = 300
 LARGEST_FRAME = 8192 * 8192
@@ -101,9 +102,10 @@ def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tu
 
 def read_panoramas(location: str, height: int, frames: int) -> Pixels:
     """The first `frames` frames of a video that is known to be equirectangular."""
+    converter = VideoReformatter()
     with _opened(location) as (container, stream):
         decoded = itertools.islice(container.decode(stream), frames)
-        pictures = [_to_planes(frame, "equirectangular", height, VideoReformatter()).to_rgb() for frame in decoded]
+        pictures = [resize_panorama(to_pixels(frame, converter), height) for frame in decoded]
     if len(pictures) < frames:
         raise InputError(location, f"has {len(pictures)} frames, not {frames}", "Make it longer, or set `frames`")
     return np.stack(pictures)

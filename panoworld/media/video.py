@@ -66,8 +66,9 @@ def read_clip(location: str) -> Pixels:
     """All frames (frames, height, width, 3) of a short video."""
     converter = VideoReformatter()
     with av.open(io.BytesIO(storage.read_bytes(location)), "r") as container:
-        frames = [
-            converter.reformat(frame, format="rgb24", interpolation=ACCURATE, threads=1).to_ndarray()
-            for frame in container.decode(video=0)
-        ]
-    return np.stack(frames).astype(np.uint8, copy=False)
+        return np.stack([to_pixels(frame, converter) for frame in container.decode(video=0)])
+
+
+def to_pixels(frame: av.VideoFrame, converter: VideoReformatter) -> Pixels:
+    rgb = converter.reformat(frame, format="rgb24", interpolation=ACCURATE, threads=1)
+    return rgb.to_ndarray().astype(np.uint8, copy=False)

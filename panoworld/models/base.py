@@ -1,5 +1,6 @@
 """The frozen base: a diffusers Wan checkpoint in a folder, on S3 or on the hub, pinned by its hashes."""
 
+import functools
 import hashlib
 import json
 import re
@@ -59,13 +60,16 @@ def local_folder(location: str) -> Path:
 
 
 def hash_folder(folder: Path) -> str:
-    def hash_file(path: Path) -> tuple[str, str]:
-        with path.open("rb") as file:
-            return path.name, hashlib.file_digest(file, "sha256").hexdigest()
-
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
     with ThreadPoolExecutor() as readers:
-        return digest(dict(readers.map(hash_file, files)))
+        hashes = readers.map(lambda path: _hash_file(path, path.stat().st_size, path.stat().st_ctime_ns), files)
+        return digest({path.name: value for path, value in zip(files, hashes, strict=True)})
+
+
+@functools.lru_cache(maxsize=256)
+def _hash_file(path: Path, *_unchanged_while: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_component_config(location: str, revision: str | None, name: str) -> dict[str, Any]:
@@ -84,7 +88,7 @@ def read_component_config(location: str, revision: str | None, name: str) -> dic
 
 
 def _fetch(location: str, revision: str | None, name: str) -> Path:
-    if revision:
+    if revision or is_hub_name(location):
         folder = _from_hub(location, revision, f"{name}/*") / name
     else:
         folder = local_folder(f"{location.rstrip('/')}/{name}")

@@ -181,3 +181,14 @@ def test_jobs_outlive_a_replica_and_the_server(generated, home, workspace, photo
             frames = [[frame.to_ndarray(format="rgb24") for frame in video.decode()] for video in (served, direct)]
         assert np.array_equal(*frames)
         assert client.get(f"{cancelled}/content").status_code == 409
+
+
+def test_the_alias_is_put_back_without_a_second_version(result, home, workspace):
+    client = MlflowClient(f"sqlite:///{home}/mlflow.db")
+    client.delete_registered_model_alias("panoworld-smoke", "candidate")
+
+    again = panoworld_json("run", "smoke", "--workspace", workspace, cwd=home)
+
+    assert [name for name, step in again["steps"].items() if step["status"] == "ran"] == ["register"]
+    assert again["registered"] == result["registered"] == "models:/panoworld-smoke/1"
+    assert client.get_model_version_by_alias("panoworld-smoke", "candidate").version == 1

@@ -3,7 +3,9 @@
 import pytest
 
 from panoworld import InputError
+from panoworld.clips import Clip
 from panoworld.yaml_files import parse_assignments
+from panoworld_actors.datasets import publish
 from panoworld_workflows.plan import plan
 from panoworld_workflows.recipe import load_recipe
 from tests.support import panoworld, panoworld_json
@@ -68,7 +70,7 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
 
     (tmp_path / "dataset").rmdir()
 
-    assert (step.result(), step.reason()) == (None, "its output is gone")
+    assert (step.result(), step.reason()) == (None, "its output is gone or incomplete")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,7 @@ def test_the_paper_recipes_fit_an_80_gb_gpu_by_estimate(tmp_path, recipe):
     (tmp_path / "footage").mkdir()
     (tmp_path / "footage" / "one.mp4").write_bytes(b"1")
 
-    steps = panoworld_json("plan", recipe, cwd=tmp_path)["steps"]
+    steps = panoworld_json("plan", recipe, "--set", "cluster.wait_seconds=600", cwd=tmp_path)["steps"]
 
     assert refused.returncode == 1
     assert "footage: holds no files" in refused.stderr
@@ -132,3 +134,29 @@ def test_a_size_that_wan_cannot_take_is_refused_with_ones_it_can(tmp_path, wan_b
             f"steps.base.pretrained={wan_base}",
             recipe="paper",
         )
+
+
+def test_plan_refuses_resources_that_are_not_there(tmp_path):
+    finished = panoworld("plan", "tiny", "--set", "cluster.cpus_per_worker=5000", cwd=tmp_path)
+
+    assert finished.returncode == 1
+    assert "asks for 2 × 5000 CPU, and the cluster has room for 0" in finished.stderr
+
+
+def test_plan_refuses_a_dataset_without_poses(tmp_path):
+    publish(str(tmp_path / "walks"), [Clip(id="a", source="a.mp4", height=64, times=range(33))], {})
+    walks = f"steps.walks={{kind: dataset, location: {tmp_path / 'walks'}}}"
+
+    with pytest.raises(InputError, match="step action: has no clips with poses"):
+        planned(tmp_path, walks, "steps.encode.datasets={scenes: 0, walks: 1}")
+
+
+def test_a_captioners_hardware_is_no_part_of_identity(tmp_path, wan_base):
+    before, after = (
+        planned(
+            tmp_path, f"steps.footage.source={wan_base}", f"steps.footage.captioner.workers={count}", recipe="paper"
+        )
+        for count in (4, 8)
+    )
+
+    assert not changed(before, after)

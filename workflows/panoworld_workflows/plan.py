@@ -10,7 +10,6 @@ from typing import Any
 
 from panoworld import storage
 from panoworld.errors import InputError
-from panoworld.generation.settings import REGISTRY_SCHEME
 from panoworld.settings import digest
 from panoworld_workflows.recipe import Recipe
 from panoworld_workflows.steps.step import Result, Step
@@ -49,8 +48,7 @@ class PlannedStep:
         if not storage.exists(self._result_file):
             return None
         result: Result = storage.read_json(self._result_file)
-        made = result[self.step.MAKES]
-        return result if made.startswith(REGISTRY_SCHEME) or storage.exists(made) else None
+        return result if self.step.still_holds(result, self.workspace) else None
 
     def begin(self) -> None:
         storage.write_json(self._last_definition, self.definition)
@@ -61,7 +59,7 @@ class PlannedStep:
     def reason(self) -> str:
         """Why an unfinished step has to run."""
         if storage.exists(self._result_file):
-            return "its output is gone"
+            return "its output is gone or incomplete"
         if not storage.exists(self._last_definition):
             return "it has never run"
         before, now = storage.read_json(self._last_definition), self.definition

@@ -9,7 +9,7 @@ from typing import Any
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.tracking import tracked_run
 from panoworld_workflows.plan import PlannedStep
-from panoworld_workflows.steps.step import Context, Result
+from panoworld_workflows.steps.step import Context, Result, Step
 
 
 def run_steps(steps: Sequence[PlannedStep], profile: ClusterProfile) -> dict[str, dict[str, Any]]:
@@ -25,7 +25,7 @@ def run_steps(steps: Sequence[PlannedStep], profile: ClusterProfile) -> dict[str
             print(f"[{number}/{len(steps)}] {planned.name}: {why}", file=sys.stderr)
             if result is None:
                 _connect(connection, profile)
-                result = _run(planned, profile, results)
+                result = _run(planned, profile, {other.name: other.step for other in steps}, results)
             results[planned.name] = {"status": status, "seconds": round(time.monotonic() - began, 1), **result}
     return results
 
@@ -39,12 +39,12 @@ def _connect(connection: contextlib.ExitStack, profile: ClusterProfile) -> None:
     require_workers(profile)
 
 
-def _run(planned: PlannedStep, profile: ClusterProfile, results: dict[str, Result]) -> Result:
+def _run(planned: PlannedStep, profile: ClusterProfile, steps: dict[str, Step], results: dict[str, Result]) -> Result:
     planned.begin()
     tags = {"step": planned.name, "identity": planned.identity}
     with tracked_run(planned.workspace, planned.recipe, planned.name, tags) as run:
         run.log_params(planned.step.own_settings())
-        context = Context(planned.workspace, planned.recipe, planned.name, planned.folder, profile, results, run)
+        context = Context(planned.workspace, planned.recipe, planned.name, planned.folder, profile, steps, results, run)
         result = planned.step.run(context) | {"mlflow_run": run.id}
     planned.finish(result)
     return result

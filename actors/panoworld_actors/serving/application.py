@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 import time
@@ -15,6 +16,7 @@ from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.settings import BundleConfig
 from panoworld_actors.bundles import read_config
+from panoworld_actors.resources import require
 from panoworld_actors.runtime import ray_session
 from panoworld_actors.serving.dispatcher import Dispatcher
 from panoworld_actors.serving.generator import Generator
@@ -76,17 +78,30 @@ def serve_until_stopped(
     application = build_application(model, workspace, settings)
     with ray_session(), contextlib.suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if settings.device == "cuda" and not os.environ.get("RAY_ADDRESS") and "GPU" not in ray.cluster_resources():
-            raise InputError("device", "this machine has no GPU", "Use device=cpu")
+        if not os.environ.get("RAY_ADDRESS"):  # a cluster may grow to fit
+            require(
+                "serve",
+                {"CPU": settings.cpus_per_replica, "GPU": settings.device == "cuda"},
+                max(settings.min_replicas, 1),
+            )
         serve.start(http_options={"host": str(settings.host), "port": port})
         try:
-            serve.run(application, name=_APPLICATION)
+            _deploy(application)
             on_ready(f"http://{settings.host if settings.host.version == 4 else f'[{settings.host}]'}:{port}")
             print("Serving until Ctrl-C.", file=sys.stderr)
             while True:
                 time.sleep(3600)
         finally:
             serve.delete(_APPLICATION, _blocking=False)
+
+
+def _deploy(application: Any) -> None:
+    try:
+        serve.run(application, name=_APPLICATION)
+    except RuntimeError as error:  # Serve passes on a replica's failure only as text
+        if refusal := re.search(r"errors\.InputError: (.+?): (.+)\. (.+)\.$", str(error), re.MULTILINE):
+            raise InputError(refusal[1], refusal[2], refusal[3]) from None
+        raise
 
 
 def _listen_on_node_address() -> None:

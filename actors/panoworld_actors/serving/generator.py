@@ -25,6 +25,7 @@ class Generator:
         self._pipeline = PanoWorldPipeline.from_pretrained(
             jobs.model, settings.base, settings.device, settings.precision
         )
+        self._sampling = settings.applied_to(self._pipeline.config.sampling)
         # One thread, so that a cancelled job has let go of the device before the next one starts.
         self._thread = ThreadPoolExecutor(1)
 
@@ -35,7 +36,9 @@ class Generator:
         job = self._jobs.get(job_id)
         if job and self._jobs.is_wanted(job_id):
             self._jobs.report_progress(job_id, 0)
-            flown = self._pipeline.fly(*self._jobs.inputs(job_id), job.prompt, generator=job.seed)
+            flown = self._pipeline.fly(
+                *self._jobs.inputs(job_id), job.prompt, sampling=self._sampling, generator=job.seed
+            )
             try:
                 write_video(self._jobs.video(job_id), self._watched(job, flown))
             except _Cancelled:

@@ -8,12 +8,12 @@ from typing import Self
 from pydantic import Field, IPvAnyAddress, PositiveInt, model_validator
 
 from panoworld.errors import InputError
-from panoworld.generation.settings import MAX_FRAMES, Placement
+from panoworld.generation.settings import MAX_FRAMES, Placement, SamplingChanges
 
 TOKEN_VARIABLE = "PANOWORLD_API_TOKEN"
 
 
-class ServingSettings(Placement):
+class ServingSettings(Placement, SamplingChanges):
     host: IPvAnyAddress = ipaddress.IPv4Address("127.0.0.1")
     min_replicas: int = Field(1, ge=0)
     max_replicas: PositiveInt = 2

@@ -4,7 +4,7 @@ import functools
 
 from panoworld.media.video import write_video
 from panoworld_actors.cluster import ClusterProfile
-from panoworld_actors.datasets import open_dataset, read_frames
+from panoworld_actors.datasets import as_clips, open_dataset, read_frames
 from panoworld_actors.jobs import run_once
 from panoworld_actors.resources import model_options
 
@@ -20,6 +20,6 @@ def _write(model: str, dataset: str, video: str, profile: ClusterProfile) -> Non
 
     pipeline = PanoWorldPipeline.from_pretrained(model, None, profile.device, profile.precision)
     version, shape = open_dataset(dataset), pipeline.config.clip
-    clip = max(version.clips(), key=lambda clip: clip.split == "test")
-    first = read_frames(version.root, clip, shape.height)[0]
+    clip = next(as_clips(version.index("test") or version.index()))
+    first = read_frames(version.root, clip.id, shape.height)[0]
     write_video(video, pipeline.fly(first, plan_flight("forward", None, shape), clip.caption, generator=0))

@@ -54,6 +54,10 @@ def plan(
         output.show({"steps": rows, "cluster": loaded.profile.model_dump()}, "\n".join(lines))
         if problem:
             raise problem
+        if loaded.profile.gpu or loaded.profile.cpus_per_worker:  # the default share fits any cluster
+            from panoworld_actors.resources import check_profile
+
+            check_profile(loaded.profile)
 
 
 def demo(
@@ -114,5 +118,8 @@ def _summary(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
     evaluation = next((result for result in steps if "metrics" in result), None)
     if evaluation is None:
         return last
-    gains = {f"over_{name}": scores["late_psnr"]["difference"] for name, scores in evaluation["comparisons"].items()}
+    compared = evaluation["comparisons"]
+    gains = {
+        f"over_{name}": compared[name]["late_psnr"]["difference"] for name in ("repeat", "reversed") if name in compared
+    }
     return last | {"video": evaluation["video"], "report": evaluation["report"], "psnr_gain": gains}

@@ -21,11 +21,11 @@ steps:
     references: references
     captions: false
     fid_model: null
-    compare: [repeat, reversed, no_dprc, replicated]
+    compare: [repeat, reversed, no_dprc]
   revisits: &revisits
     <<: *benchmark
     dataset: test_returns
-    compare: [no_gma, random_memory, replicated, aligned, refined_aligned]
+    compare: [no_gma, random_memory, aligned, refined_aligned]
   joint:
     kind: train
     stage: joint

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from panoworld import storage
-from panoworld.curation.settings import CurationSettings
+from panoworld.curation.settings import CurationSettings, FlightSettings
 from panoworld.errors import InputError
 from panoworld.simulation.raw_settings import RawFlightSettings
 from panoworld.simulation.settings import SIMULATOR_VERSION, SimulationSettings
@@ -29,6 +29,9 @@ class Simulate(_Publishing, SimulationSettings):
 
     def outside_state(self, workspace: str) -> Any:
         return list_user_files(self) or None
+
+    def longest_posed_clips(self) -> tuple[int, float]:
+        return self.frames, self.step
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.simulate import simulate
@@ -62,10 +65,14 @@ class Curate(_Publishing, CurationSettings):
         return self
 
     def own_settings(self) -> dict[str, Any]:
+        values = self.model_dump(mode="json", exclude={"footage": True, "captioner": {"workers", "gpus"}})
         # A key that is given overrides flight.yaml, even if its value is the default.
-        return super().own_settings() | {
-            "given": self.part(CurationSettings).model_dump(mode="json", exclude_unset=True)
+        return values | {
+            "given": self.model_dump(mode="json", include=set(FlightSettings.model_fields), exclude_unset=True)
         }
+
+    def longest_posed_clips(self) -> tuple[int, float]:
+        return self.long_frames or self.frames, self.step
 
     def outside_state(self, workspace: str) -> Any:
         if self.source is None:
@@ -78,7 +85,10 @@ class Curate(_Publishing, CurationSettings):
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.curation import curate
+        from panoworld_actors.resources import require
 
+        if self.captioner.model and self.captioner.gpus:
+            require("captioner", {"GPU": self.captioner.gpus}, 1, context.profile.wait_seconds)
         source = context.results[self.footage]["footage"] if self.footage else self.source
         assert source is not None
         curated = curate(source, self.dataset(context), self.part(CurationSettings))
@@ -95,6 +105,11 @@ class Dataset(Step):
 
         version = open_dataset(self.location)
         return version.location, version.manifest
+
+    def longest_posed_clips(self) -> tuple[int, float] | None:
+        from panoworld_actors.datasets import longest_posed_clips
+
+        return longest_posed_clips(self.location)
 
     def run(self, context: Context) -> Result:
         return {"dataset": self.outside_state(context.workspace)[0]}

@@ -33,6 +33,12 @@ class Evaluate(Step, EvaluationSettings):
     dataset: str
     references: str | None = None
 
+    def still_holds(self, result: Result, workspace: str) -> bool:
+        # An extractor that was named but did not load is tried again.
+        return super().still_holds(result, workspace) and not any(
+            getattr(self, name) for name in result["not_computed"]
+        )
+
     def run(self, context: Context) -> Result:
         from panoworld_actors.evaluate import Evaluation
 
@@ -53,10 +59,16 @@ class Register(Step):
     def outside_state(self, workspace: str) -> Any:
         return tracking_uri(workspace)
 
+    def still_holds(self, result: Result, workspace: str) -> bool:
+        from panoworld_actors.registry import alias_points_at
+
+        return alias_points_at(workspace, self.name, self.alias, result["model"])
+
     def run(self, context: Context) -> Result:
         from panoworld_actors.registry import BUNDLE_ARTIFACT, register
 
         made = context.results[self.model]
         context.run.log_files(made["model"], BUNDLE_ARTIFACT)
-        tags = {"recipe": context.recipe, "location": made["model"], "datasets": " ".join(made.get("datasets", []))}
-        return {"registered": register(context.workspace, self.name, self.alias, context.run.id, tags)}
+        tags = {"recipe": context.recipe, "datasets": " ".join(made.get("datasets", []))}
+        version = register(context.workspace, self.name, self.alias, made["model"], context.run.id, tags)
+        return {"registered": version, "model": made["model"]}

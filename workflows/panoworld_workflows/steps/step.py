@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator
 
+from panoworld import storage
 from panoworld.settings import Settings
 from panoworld_actors.cluster import ClusterProfile
 
@@ -33,6 +34,7 @@ class Context:
     folder: str
     """This step's own, named by its identity."""
     profile: ClusterProfile
+    steps: Mapping[str, "Step"]
     results: Mapping[str, Result]
     """Of the steps before it, by name."""
     run: "Run"
@@ -55,8 +57,16 @@ class Step(Settings):
         """Whatever outside the recipe decides the result, such as a listing of sources."""
         return None
 
+    def still_holds(self, result: Result, workspace: str) -> bool:
+        """Whether what this step once made is still there."""
+        return storage.exists(result[self.MAKES])
+
     def check(self, name: str, steps: Mapping[str, "Step"], profile: ClusterProfile) -> None:
         """Refuse what is sure to fail, before anything runs."""
+
+    def longest_posed_clips(self) -> tuple[int, float] | None:
+        """For a dataset: their frames, and their step in metres."""
+        return None
 
     def memory_gb(self, steps: Mapping[str, "Step"], profile: ClusterProfile) -> float | None:
         """An estimate of the device memory that each worker needs, for steps that have one."""

@@ -13,7 +13,6 @@ from panoworld.generation.settings import ModelSettings, check_height
 from panoworld.models.base import is_hub_name
 from panoworld.models.settings import SmallBase
 from panoworld.models.shapes import WanShape
-from panoworld.settings import ClipShape
 from panoworld.training.footprint import Footprint
 from panoworld.training.settings import TrainingSettings, WindowSettings
 from panoworld_actors.cluster import ClusterProfile
@@ -79,6 +78,11 @@ class Encode(Step, WindowSettings):
     def own_settings(self) -> dict[str, Any]:
         return super().own_settings() | {"weights": list(self.datasets.values())}
 
+    def still_holds(self, result: Result, workspace: str) -> bool:
+        from panoworld_actors.encode import is_cached
+
+        return super().still_holds(result, workspace) and is_cached(result["windows"])
+
     def run(self, context: Context) -> Result:
         from panoworld_actors.encode import encode
 
@@ -111,8 +115,9 @@ class Train(Step, TrainingSettings):
             raise InputError(f"step {name}", "has no branches to train", "Run the action and memory stages first")
         if self.stage == "memory" and self.epochs is None and self.pair_updates >= self.updates:
             raise InputError(f"step {name}", "trains on frame pairs alone", "Set `updates` above `pair_updates`")
-        if self.stage in ("memory", "joint"):
-            _check_room_for_anchors(name, base, [steps[data] for data in steps[self.windows].upstream()["datasets"]])
+        if self.stage in ("action", "memory", "joint"):
+            datasets = [steps[data] for data in steps[self.windows].upstream()["datasets"]]
+            _check_posed_clips(name, base, datasets, with_anchors=self.stage != "action")
 
     def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:
         base = lineage(self.model, steps)[-1]
@@ -128,6 +133,9 @@ class Train(Step, TrainingSettings):
         from panoworld_actors.training.sample import write_sample
 
         model, encoded = context.results[self.model], context.results[self.windows]
+        for step in context.steps.values():
+            if isinstance(step, Train) and step.windows == self.windows:
+                Feed.open(encoded["windows"], step)  # if a later stage has no data, say so before this one trains
         settings = self.part(TrainingSettings)
         settings = settings.for_windows(len(Feed.open(encoded["windows"], settings).windows))
         job = TrainingJob(model["model"], encoded["windows"], context.folder, settings, context.profile)
@@ -146,13 +154,12 @@ def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
     return [step, *lineage(step.model, steps)] if isinstance(step, Train) else [step]
 
 
-def _check_room_for_anchors(name: str, base: Base, datasets: list[Step]) -> None:
-    """A published dataset can only be judged once it is read."""
-    shapes: list[ClipShape] = [data for data in datasets if isinstance(data, ClipShape)]
-    lengths = [getattr(data, "long_frames", None) or data.frames for data in shapes]
-    needed = [
-        base.clip.frames + math.ceil(base.anchors.nearest / data.step) + base.anchors.count - 1 for data in shapes
-    ]
-    if len(shapes) == len(datasets) and all(length < least for length, least in zip(lengths, needed, strict=True)):
-        fix = f"Make clips of {(min(needed) + 2) // 4 * 4 + 1} frames or more, with `frames` or `long_frames`"
-        raise InputError(f"step {name}", f"has no clips long enough for anchors and {base.clip.frames} frames", fix)
+def _check_posed_clips(name: str, base: Base, datasets: list[Step], with_anchors: bool) -> None:
+    needed = base.clip.frames
+    for frames, step in filter(None, (data.longest_posed_clips() for data in datasets)):
+        needed = base.clip.frames + with_anchors * (math.ceil(base.anchors.nearest / step) + base.anchors.count - 1)
+        if frames >= needed:
+            return
+    cause = f"has no clips with poses that are long enough for {'anchors and ' * with_anchors}{base.clip.frames} frames"
+    fix = f"Give it clips of {(needed + 2) // 4 * 4 + 1} frames or more, with `frames` or `long_frames`"
+    raise InputError(f"step {name}", cause, fix)
