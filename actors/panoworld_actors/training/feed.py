@@ -20,8 +20,7 @@ _POSES = ("posed", "has no clips with poses", "Add footage with pose logs, or si
 _ANCHORS = ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses")
 _NEEDS = {"action": _POSES, "memory": _ANCHORS, "joint": _ANCHORS}
 _BLOCK_BYTES = 32 << 20
-_BLOCKS_AT_ONCE, _BLOCKS_AHEAD = 2, 8
-_BLOCKS_IN_A_DATASET = 512
+_BLOCKS_AT_ONCE, _BLOCKS_IN_A_STRETCH = 2, 4
 _READERS = 8
 
 
@@ -39,35 +38,46 @@ class Feed:
         return cls(windows, SampleOrder(sizes, weights, settings.seed, settings.caption_dropout))
 
     def samples(self, numbers: range) -> Iterator[Sample]:
-        """The run's samples with these numbers, in order."""
+        """The run's samples with these numbers, in order.
+
+        They come in stretches, each read whole while the one before is in use. One streaming dataset would do, but
+        whenever it is ahead its executor spins, and takes half of the training thread's time through the GIL.
+        """
         quiet_ray_data()
         per_block = max(1, _BLOCK_BYTES // storage.list_objects(self.windows["latents"][0].as_py())[0].size)
-        starts = range(0, len(numbers), per_block)
-
-        def read_block(batch: dict[str, Any]) -> pa.Table:
-            start = int(batch["item"][0])
-            with ThreadPoolExecutor(_READERS) as readers:
-                return pa.Table.from_pylist(
-                    [vars(sample) for sample in readers.map(self.read, numbers[start : start + per_block])]
-                )
-
-        for first in range(0, len(starts), _BLOCKS_IN_A_DATASET):
-            part = list(starts[first : first + _BLOCKS_IN_A_DATASET])
-            blocks = ray.data.from_items(part, override_num_blocks=len(part))
-            options = blocks.context.execution_options
-            options.preserve_order = True
-            options.resource_limits = options.resource_limits.copy(object_store_memory=_BLOCKS_AHEAD * _BLOCK_BYTES)
-            # Reading waits on storage and not on a core, and must never queue behind the workers that it feeds.
-            tasks = ray.data.TaskPoolStrategy(size=min(len(part), _BLOCKS_AT_ONCE))
-            rows = blocks.map_batches(read_block, batch_size=1, num_cpus=0, compute=tasks)
-            for table in rows.iter_batches(batch_size=None, batch_format="pyarrow"):
-                yield from (Sample(**row) for row in table.to_pylist())
+        blocks = [numbers[start : start + per_block] for start in range(0, len(numbers), per_block)]
+        stretches = (
+            blocks[start : start + _BLOCKS_IN_A_STRETCH] for start in range(0, len(blocks), _BLOCKS_IN_A_STRETCH)
+        )
+        feed = ray.put(self)
+        with ThreadPoolExecutor(1) as ahead:
+            reading = ahead.submit(_read_stretch, feed, next(stretches, []))
+            while tables := reading.result():
+                reading = ahead.submit(_read_stretch, feed, next(stretches, []))
+                for table in tables:
+                    yield from (Sample(**row) for row in ray.get(table).to_pylist())
 
     def read(self, number: int) -> Sample:
         draw = self.order.draw(number)
         columns = {"window": "latents", "text": "no_text" if draw.drop_caption else "text"}
         data = {name: storage.read_bytes(self.windows[column][draw.window].as_py()) for name, column in columns.items()}
         return Sample(**data, seed=draw.seed)
+
+
+def _read_stretch(feed: Any, blocks: list[range]) -> list[Any]:
+    """References to Arrow tables of samples, from a reference to a Feed."""
+
+    def read_block(row: dict[str, Any]) -> pa.Table:
+        with ThreadPoolExecutor(_READERS) as readers:
+            return pa.Table.from_pylist(list(map(vars, readers.map(ray.get(feed).read, blocks[int(row["item"][0])]))))
+
+    if not blocks:
+        return []
+    rows = ray.data.from_items(list(range(len(blocks))), override_num_blocks=len(blocks))
+    rows.context.execution_options.preserve_order = True
+    tasks = ray.data.TaskPoolStrategy(size=min(len(blocks), _BLOCKS_AT_ONCE))
+    # Reading waits on storage and not on a core, and must never queue behind the workers that it feeds.
+    return list(rows.map_batches(read_block, batch_size=1, num_cpus=0, compute=tasks).materialize().to_arrow_refs())
 
 
 def _usable(windows: pa.Table, stage: StageName) -> pa.Table:
