@@ -6,13 +6,13 @@ from fractions import Fraction
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
 from panoworld.curation.planning import plan_flight
 from panoworld.curation.rotations import about_up
 from panoworld.curation.scan import join_scans, scan_segment
 from panoworld.curation.sources import find_sources
-from panoworld.geometry.poses import arc_length
+from panoworld.geometry.poses import arc_length, interpolate
 from panoworld.media.footage import probe_footage
 from panoworld.media.video import ACCURATE, write_video
 from panoworld.simulation.raw_flights import record_log
@@ -60,12 +60,12 @@ class Errors:
 def measure(plan, scan, truth):
     assert plan.clips, plan.record.problems
     times_of_copies = dict(zip(map(tuple, scan.copies), scan.times, strict=True))
-    rows = []
+    rows, attitude_at = [], Slerp(truth.times, truth.rotations)
     for clip_plan in plan.clips:
         clip = clip_plan.clip
-        shot = truth.at(np.array([times_of_copies[tuple(copy)] for copy in clip_plan.copies])).rotations
+        shot = attitude_at([times_of_copies[tuple(copy)] for copy in clip_plan.copies])
         curated = shot * Rotation.from_rotvec(clip_plan.turns)
-        centres = truth.at(np.array(clip.times)).positions
+        centres = interpolate(np.array(clip.times), truth.times, truth.positions)
         angles = [
             (curated[0].inv() * curated).magnitude().max(),
             (curated[0].inv() * about_up(clip.heading)).magnitude(),

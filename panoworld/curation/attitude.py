@@ -36,6 +36,7 @@ _DRIFT_EVIDENCE = 10.0
 _PHASE_GATE = np.radians(3)
 _ANCHOR_SECONDS = 10.0
 _PRIOR_WEIGHT = 0.02
+_COURSE_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,29 @@ class Attitudes:
         times = self.times[frames]
         near = slice(*np.searchsorted(self.times, [times[0] - _ANCHOR_SECONDS, times[-1] + _ANCHOR_SECONDS]))
         rotations = self.rotations[near]
-        products = np.zeros((3, 3))
-        if self.up is not None:
-            products += np.outer(UP, rotations.apply(self.up).mean(0)) * (1e4 if self.level else _PRIOR_WEIGHT)
+        as_logged = np.zeros((3, 3))
         if self.logged is not None:
-            weight = _PRIOR_WEIGHT if self.up is None else _PRIOR_WEIGHT**2
-            products += weight * (self.logged[near] * rotations.inv()).as_matrix().mean(0)
-        if velocities is None:
-            return Rotation.align_vectors(UP, products[2])[0]
-        flown, seen = unit(velocities[near]), self.travels[near]
-        weights = np.ones(len(flown))
-        for _ in range(4):
-            anchor = best_rotation(products + (flown * weights[:, None]).T @ seen / len(flown))
-            weights = 1 / (1 + ((anchor.apply(seen) - flown) ** 2).sum(1) / 0.1**2)
-        return anchor
+            as_logged = _PRIOR_WEIGHT * (self.logged[near] * rotations.inv()).as_matrix().mean(0)
+        if self.up is None:
+            # Either the log's tilt has held while it drifted in yaw, or the pictures' has held better than the log's.
+            priors = [as_logged, _PRIOR_WEIGHT * np.eye(3)]
+        else:
+            up = rotations.apply(self.up).mean(0)
+            if velocities is None:
+                return Rotation.align_vectors(UP, up)[0]
+            priors = [np.outer(UP, up) * (1e4 if self.level else _PRIOR_WEIGHT) + _PRIOR_WEIGHT * as_logged]
+        assert velocities is not None
+        fits = [_align_travel(self.travels[near], unit(velocities[near]), prior) for prior in priors]
+        return max(fits, key=lambda fit: fit[1])[0]
+
+
+def _align_travel(seen: Floats, flown: Floats, prior: Floats) -> tuple[Rotation, float]:
+    """The rotation that lays the directions seen on those flown, and how many of them it explains."""
+    weights = np.ones(len(flown))
+    for _ in range(4):
+        anchor = best_rotation(prior + (flown * weights[:, None]).T @ seen / len(flown))
+        weights = 1 / (1 + ((anchor.apply(seen) - flown) ** 2).sum(1) / _COURSE_NOISE**2)
+    return anchor, float(weights.sum())
 
 
 def from_pictures(scan: Scan, stabilisation: Stabilisation, mount: Rotation, logged: Rotation | None) -> Attitudes:

@@ -43,6 +43,8 @@ class Findings(Settings):
     offset: float | None = None
     offset_from: str | None = None
     offset_confidence: float | None = None
+    clock_skew: float = 0.0
+    """The share by which the log's clock runs faster than the video's."""
     stabilisation: str | None = None
     log_drift: float | None = None
     """Degrees a second that were taken out of the log's attitude."""

@@ -19,7 +19,7 @@ from panoworld.geometry.poses import Trajectory, interpolate
 LEAST_CONFIDENCE = 0.4
 _GRID = 0.025
 _TURN_SECONDS = 0.2
-_LONGEST_COMPARISON = 120.0
+LONGEST_COMPARISON = 120.0
 _REFINING_ROWS = 4000
 _WORST_MISMATCH = 0.5
 
@@ -38,7 +38,7 @@ class Offset:
 
 def estimate_offset(shot: Scan, log: Trajectory, path: CleanPath) -> Offset:
     """The surest offset that one uncut shot supports. Its confidence may be too low to use."""
-    shot = shot[: int(np.searchsorted(shot.times, shot.times[0] + _LONGEST_COMPARISON))]
+    shot = shot[: int(np.searchsorted(shot.times, shot.times[0] + LONGEST_COMPARISON))]
     found = [Offset(0.0, "nothing", 0.0)]
     if len(shot) < 8 or len(log) < 4:
         return found[0]

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from panoworld.curation.rotations import turns_between
+from panoworld.curation.scan import Scan
 from panoworld.curation.settings import CurationSettings
 from panoworld.geometry.poses import Trajectory
 from panoworld.simulation.raw_flights import simulate_raw_flight
@@ -112,6 +114,25 @@ def test_a_position_only_log_takes_its_heading_from_the_direction_of_travel(cura
     assert record.findings.offset == pytest.approx(3, abs=3 * FRAME)
     assert errors.residual < 0.2
     assert errors.attitude < 1.5
+
+
+def test_one_attitude_on_every_row_is_taken_for_none(curate):
+    record, errors = curate(replace(logged(TRUTH, lead=2), rotations=None))
+    assert record.findings.rotation_from == "pictures"
+    assert errors.attitude < 1.5
+
+
+def test_clocks_that_differ_in_rate_are_matched_from_end_to_end(tmp_path):
+    flight = simulate_raw_flight(RawFlightSettings(seconds=300, fps=10, speed=0.3), 0)
+    poses, ones = flight.truth.at(flight.frame_times), np.ones(3000)
+    turns = np.vstack([np.zeros(3), turns_between(poses.rotations)])
+    exposures, copies = np.outer(ones, [100, 50, 0]), np.arange(9000).reshape(-1, 3)
+    scan = Scan(poses.times, turns, 1e-8 * ones, 0 * turns, 0 * ones, ones < 0, exposures, copies)
+    log = logged(flight.truth, lead=2, rate=50)
+    (tmp_path / "flight.mp4").touch()
+    plan = plan_with_log(tmp_path, scan, replace(log, times=log.times * (1 + 2e-4)), CurationSettings())
+    assert plan.record.findings.clock_skew == pytest.approx(2e-4, rel=0.02)
+    assert measure(plan, scan, flight.truth).position < 0.002
 
 
 def test_without_a_log_the_pictures_alone_steady_the_clips(curate):

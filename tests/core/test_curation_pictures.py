@@ -82,6 +82,19 @@ def test_what_the_camera_steadied_is_not_turned_again(tmp_path, kind):
     assert errors.attitude < 1
 
 
+def test_with_no_turn_to_compare_the_offset_is_assumed_only_at_a_steady_speed(tmp_path):
+    start, level = TRUTH.at(np.zeros(1)).positions, Rotation.identity(len(TRUTH))
+    steady = replace(TRUTH, positions=start + np.outer(TRUTH.times, [0, 0, 1]), rotations=level)
+    scan = film(tmp_path, replace(FLIGHT, truth=steady), SETTINGS)
+    plan = plan_with_log(tmp_path, scan, logged(steady), SETTINGS)
+    assert plan.record.findings.offset_confidence == 0
+    assert measure(plan, scan, steady).position < 0.001
+
+    quickening = replace(steady, positions=start + np.outer(np.exp(TRUTH.times / 4), [0, 0, 2]))
+    (problem,) = plan_with_log(tmp_path, scan, logged(quickening, lead=2), SETTINGS).record.problems
+    assert "Set `offset`" in problem.fix
+
+
 def test_each_frame_is_placed_by_its_own_timestamp(tmp_path):
     times = np.cumsum(np.random.default_rng(0).choice([1001, 1001, 2002, 1500], 170)) / 60000
     times -= times[0]
