@@ -92,7 +92,7 @@ def film(folder, flight, settings, height=128, edit=lambda frames: frames):
 
 def encode(path, frames, times, codec="libx264", pixel_format="yuv420p", options=None, **colour):
     """A video as some camera might write it. `colour` sets its matrix and range; without them it is untagged."""
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 30, options={"crf": "10", **(options or {})})
         encoder = stream.codec_context
         encoder.height, encoder.width = frames[0].shape[:2]

@@ -24,7 +24,7 @@ from panoworld.curation.scan import Scan
 from panoworld.curation.settings import Stabilisation
 from panoworld.curation.smoothing import kalman_separate
 from panoworld.curation.tracking import PHASE_VARIANCE
-from panoworld.geometry.poses import Trajectory
+from panoworld.geometry.poses import Trajectory, interpolate
 
 _PICTURE_NOISE_MARGIN = 3.0
 """Compression moves whole regions together, so the pictures' noise may be this many times the tracker's variance."""
@@ -54,6 +54,8 @@ class Attitudes:
     """Whether the pictures are known to be level already."""
     drift: float = 0.0
     """Radians a second by which the log drifts, or zero where the pictures show no drift."""
+    slips: Floats | None = None
+    """(N,) radians by which the log drifted in the second around each frame."""
 
     def anchor(self, frames: slice, velocities: Floats | None) -> Rotation:
         """The rotation into the world around `frames`. `velocities` (N, 3) are the log's, zero where it hovers."""
@@ -128,7 +130,9 @@ def fuse(scan: Scan, log: Trajectory) -> Attitudes:
     log_noise = (differences - parts.walk - parts.drift) * (jitter / noise)[:, None]
     undrift = chain(-np.diff(parts.drift, axis=0, prepend=0))
     rotations = undrift * Rotation.from_rotvec(-log_noise) * logged
-    return Attitudes(scan.times, rotations, unit(rotations.apply(scan.travels)), logged, drift=drift * plain)
+    later, earlier = (interpolate(scan.times + half, scan.times, parts.drift) for half in (0.5, -0.5))
+    travels, slips = unit(rotations.apply(scan.travels)), np.linalg.norm(later - earlier, axis=1)
+    return Attitudes(scan.times, rotations, travels, logged, drift=drift * plain, slips=slips)
 
 
 def disagreement(scan: Scan, logged: Rotation, apart: int) -> Floats:

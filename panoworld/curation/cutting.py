@@ -25,6 +25,7 @@ from panoworld.settings import digest
 _HOVER_NOISES = 2.0
 _SPACING_TOLERANCE = 0.25
 _WORST_COURSE = 25.0
+_WORST_SLIP = 3.0
 _SHARP_PARALLAX_PIXELS = 0.5
 _LEAST_BLEND = 0.02
 
@@ -116,6 +117,7 @@ class Cutter:
             anchor = attitudes.anchor(span, velocities)
             if centres is not None and velocities is not None:
                 self._check_spacing(centres)
+                self._check_slip(attitudes, span)
                 self._check_course(anchor.apply(attitudes.travels[span]), velocities[span], attitudes)
         except InputError as error:
             self._problems.append(Problem.of(error, *times[[0, -1]]))
@@ -144,6 +146,12 @@ class Cutter:
         cause = f"is too coarse for a step of {step:g} m: its frames are {spacing:.2g} m apart"
         fix = f"It would support `step={spacing:.2g}`; or fly slower, or film at a higher rate"
         return InputError(self.subject, cause, fix, spacing, step)
+
+    def _check_slip(self, attitudes: Attitudes, span: slice) -> None:
+        """No sensor drifts this fast, so the log is of some other moment, and its positions are too."""
+        if attitudes.slips is not None and (slip := float(np.degrees(np.median(attitudes.slips[span])))) > _WORST_SLIP:
+            fix = "Check `offset`; if only the log's attitude is at fault, set `log.attitude: none`"
+            raise InputError(self.subject, f"turns {slip:.1f}° a second away from its log", fix, slip, _WORST_SLIP)
 
     def _check_course(self, seen: Floats, velocities: Floats, attitudes: Attitudes) -> None:
         both = seen.any(1) & velocities.any(1)

@@ -62,12 +62,15 @@ class Source:
 
 
 def find_sources(location: str, settings: CurationSettings, skip: str) -> tuple[list[Source], list[str]]:
-    """The videos at or under `location` but not under `skip`, and the logs there that belong to no video."""
+    """The videos at or under `location`, and the logs that belong to none. `skip` is the dataset, maybe inside it."""
+    if location == skip:
+        raise InputError(location, "is both the source and the dataset", "Give the dataset a folder of its own")
+    inside = f"{skip}/" if skip.startswith(f"{location}/") else ()
     listed = storage.list_objects(location)
     one_file = [item.location for item in listed] == [location]
     objects = storage.list_objects(storage.parent(location), recursive=False) if one_file else listed
     # Names that start with a dot are what file managers leave behind: ._NAME.mp4 and .Trashes.
-    objects = [item for item in objects if "/." not in f"/{item.name}" and not item.location.startswith(f"{skip}/")]
+    objects = [item for item in objects if "/." not in f"/{item.name}" and not item.location.startswith(inside)]
     logs, videos = defaultdict(list), []
     for item in objects:
         stem, suffix = _split_suffix(item.location)

@@ -3,6 +3,7 @@
 Every frame is matched with a recent key frame, so errors add up only from one key frame to the next.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
 
 import cv2
@@ -24,6 +25,8 @@ _WORST_STRETCH = 0.4
 _LEAST_LIKENESS = 0.8
 _BEST_PRECISION_PIXELS = 0.02
 _STILL_PIXELS = 0.25
+_LEAP = 4.0
+_SMALLEST_LEAP_PIXELS = 2.0
 _PHASE_HEIGHT = 96
 _LEAST_PHASE_PEAK = 0.25
 
@@ -55,6 +58,8 @@ class Tracker:
         self._drag = 0.003 + 0.12 * (SIDE * self._pixel) ** 2
         self._previous: Pixels = np.zeros(usable.shape, np.uint8)
         self._attitudes: list[Floats] = []
+        self._advances: deque[float] = deque(maxlen=10)
+        self._parallax = 0.0
         self._direction: Floats | None = None
 
     def add(self, image: Pixels) -> None:
@@ -90,7 +95,7 @@ class Tracker:
             self._moved = np.concatenate([moved, fresh.places])
         self._rays = self._moved[:, 0]
         self._found_at_key = len(self._patches)
-        self._attitudes = [np.eye(3)]
+        self._attitudes, self._parallax = [np.eye(3)], 0.0
         self._direction = None
 
     def _follow(self, pyramid: list[Floats], guess: Floats, levels: int) -> bool:
@@ -109,6 +114,10 @@ class Tracker:
         self._attitudes.append(attitude)
         self._moved = moved @ motion.turn.T
         span = len(self._attitudes) - 1
+        if self._leaps(motion.parallax):
+            self.steps[-1] = Step(cut=True)
+            self._set_key(pyramid)
+            return True
         # The direction is searched for afresh until parallax is plain enough to hold it.
         self._direction = motion.direction if motion.parallax > 2 * self._pixel else None
         if motion.parallax > 0.3 * self._pixel:
@@ -122,6 +131,13 @@ class Tracker:
         elif kept.mean() < 0.9:
             self._patches, self._moved, self._rays = self._patches[kept], self._moved[kept], self._rays[kept]
         return True
+
+    def _leaps(self, parallax: float) -> bool:
+        """Whether the camera went much farther than lately, as it does where an edit takes a moment out."""
+        advance, self._parallax = abs(parallax - self._parallax), parallax
+        usual = max(self._advances) if len(self._advances) > 2 else np.inf
+        self._advances.append(advance)
+        return advance > max(_LEAP * usual, _SMALLEST_LEAP_PIXELS * self._pixel)
 
     def _match(self, pyramid: list[Floats], attitude: Floats, levels: int) -> tuple[Motion, Array, Floats] | None:
         """The motion that remains after `attitude`, which patches were found, and where all of them lie."""

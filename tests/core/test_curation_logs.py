@@ -101,6 +101,12 @@ def test_a_declared_offset_is_used_and_one_that_misses_the_log_is_refused(curate
     assert "no pose" in curate(logged(TRUTH), offset=500)[0].problems[0].cause
 
 
+def test_a_wrong_offset_gives_no_falsely_posed_clip(curate):
+    record, _ = curate(logged(TRUTH, lead=3), offset=2.8)
+    assert not record.clips
+    assert "`offset`" in record.problems[0].fix
+
+
 def test_no_clip_crosses_a_gap_or_a_jump(curate):
     log = logged(TRUTH, position_jitter=0.02)
     jumped = replace(log, positions=log.positions + np.outer(log.times > 5.5, [0, 1.0, 0]))

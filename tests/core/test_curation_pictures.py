@@ -114,12 +114,15 @@ def test_no_clip_crosses_a_cut(tmp_path):
     assert [round(clip.times[0] * 30) for clip in clips] == [0, 50, 83]
 
 
-def test_each_side_of_an_edit_gets_its_own_offset(tmp_path):
-    flight = simulate_raw_flight(RawFlightSettings(seconds=9), 0)
-    scan = film(tmp_path, flight, SETTINGS, edit=lambda frames: np.delete(list(frames), np.s_[80:200], axis=0))
+@pytest.mark.parametrize("removed", [15, 120])
+def test_each_side_of_an_edit_gets_its_own_offset(tmp_path, removed):
+    flight = simulate_raw_flight(RawFlightSettings(seconds=5 + removed / 30), 0)
+    scan = film(
+        tmp_path, flight, SETTINGS, edit=lambda frames: np.delete(list(frames), np.s_[80 : 80 + removed], axis=0)
+    )
     assert np.flatnonzero(scan.cuts).tolist() == [80]
     last = plan_with_log(tmp_path, scan, logged(flight.truth, lead=1), SETTINGS).record.clips[-1]
-    assert last.positions == pytest.approx(flight.truth.at(np.array(last.times) + 4).positions, abs=0.02)
+    assert last.positions == pytest.approx(flight.truth.at(np.array(last.times) + removed / 30).positions, abs=0.02)
 
 
 def test_the_log_carries_a_clip_through_featureless_frames(tmp_path):

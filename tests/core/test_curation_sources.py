@@ -44,6 +44,29 @@ def test_videos_pair_with_the_logs_beside_them(tmp_path):
     assert "unstitched" in sources["x.insv"].problem.cause
 
 
+def test_the_source_may_lie_inside_the_dataset_but_not_be_it(tmp_path):
+    listing(tmp_path, {"footage/a.mp4": ""})
+    assert len(find_sources(f"{tmp_path}/footage", DEFAULTS, skip=str(tmp_path))[0]) == 1
+    with pytest.raises(InputError, match="folder of its own"):
+        find_sources(str(tmp_path), DEFAULTS, skip=str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda data, at: data[:at], lambda data, at: data[:at] + bytes(999) + data[at + 999 :]]
+)
+def test_what_comes_before_damage_is_kept_and_the_damage_is_reported(tmp_path, spoil):
+    noise = np.random.default_rng(0).integers(0, 255, (40, 32, 64, 3), np.uint8)
+    path = tmp_path / "a.mp4"
+    encode(path, noise, np.arange(40) / 30, options={"bf": "0", "movflags": "faststart"})
+    data = path.read_bytes()
+    path.write_bytes(spoil(data, len(data) * 3 // 4))
+    footage = probe_footage(str(path), "equirectangular")
+    scan, problem = scan_segment(only_source(tmp_path, DEFAULTS), footage, 0, 32, str(tmp_path / "scratch"))
+    assert 25 <= len(scan) <= 31
+    assert "damaged" in problem.cause
+    assert problem.start == scan.times[-1]
+
+
 def test_two_readable_logs_are_refused_until_one_is_named(tmp_path):
     files = {"a.mp4": "", "a.tum": TUM, "a.txt": TUM, "a.json": '{"title": "not a log"}'}
     with pytest.raises(InputError, match=r"several logs: a.tum and a.txt.*log_suffix"):
