@@ -1,8 +1,8 @@
 """What to curate, and what a user can declare about a flight."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from panoworld.media.pose_logs.settings import LogSettings
 from panoworld.settings import ClipFrames, ClipShape, Settings, Split
@@ -42,6 +42,15 @@ class FlightSettings(Settings):
     stabilisation: Stabilisation | Literal["auto"] = "auto"
     split: Split | None = None
     caption: str = ""
+
+    @field_validator("log", "mount", "mask", "caption", "layout", "stabilisation", "split", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, field: ValidationInfo) -> Any:
+        """A key with nothing after it takes its default, and a choice may be in any letter case."""
+        if value is None:
+            return cls.model_fields[str(field.field_name)].default
+        is_choice = field.field_name not in ("mask", "caption")
+        return value.lower() if is_choice and isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _boxes_have_area(self) -> Self:

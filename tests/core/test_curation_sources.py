@@ -84,6 +84,13 @@ def test_inner_flight_files_override_outer_ones_and_given_settings_override_both
     assert (flight.offset, flight.mount.yaw, flight.mount.pitch) == (1, 0, 5)
 
 
+def test_a_flight_file_as_people_type_it(tmp_path):
+    flight = listing(tmp_path, {"flight.yaml": "layout: EAC\nsplit: Test\nmount:\ncaption:", "a.mp4": ""})[0][
+        "a.mp4"
+    ].flight
+    assert (flight.layout, flight.split, flight.mount.yaw, flight.caption) == ("eac", "test", 0, "")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [("ofset: 1", "did you mean 'offset'"), ("mask: absent.png", "does not exist"), ("mask: [[1, 0, 0, 1]]", "left <")],
