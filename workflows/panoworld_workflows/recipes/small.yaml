@@ -31,7 +31,7 @@ steps:
     stage: joint
     model: memory
     windows: encode_both
-    updates: 2400
+    updates: 1600
     learning_rate: 0.002
     warmup_updates: 50
     decay_share: 0.6
