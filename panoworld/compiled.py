@@ -10,3 +10,8 @@ _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
 def compiled(kernel: _Kernel) -> _Kernel:
     return cast(_Kernel, numba.njit(cache=True, fastmath=True, error_model="numpy")(kernel))
+
+
+def inlined(kernel: _Kernel) -> _Kernel:
+    """For a step within a compiled loop, which vectorises only if it makes no calls."""
+    return cast(_Kernel, numba.njit(fastmath=True, error_model="numpy", forceinline=True)(kernel))

@@ -116,7 +116,7 @@ def _plan(source: Source, segments: list[tuple[Scan, Problem | None]], settings:
 def _render(plan: ClipPlan, root: str, scratch: str, with_previews: bool) -> list[str]:
     media = clip_media(root, plan.clip.id)
     if not storage.exists(media):
-        encode_video(media, (planes.to_frame() for planes in render_clip(plan, scratch)))
+        encode_video(media, (planes.to_frame() for planes in render_clip(plan, scratch)), threads=1)
     return render_previews(plan, scratch) if with_previews else []
 
 

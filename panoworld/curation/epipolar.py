@@ -5,11 +5,13 @@ depends on its depth. Only motion across that circle, or backwards along it, is 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from panoworld.arrays import Array, Floats
-from panoworld.curation.rotations import matrix_of
+from panoworld.compiled import compiled, inlined
+from panoworld.curation.rotations import matrix_of, unit
 
 _REFINEMENTS = 6
 _DRAG = 0.005
@@ -50,32 +52,65 @@ def solve_motion(first: Floats, second: Floats, spreads: Floats, pixel: float, d
     if direction is None:
         turn, direction = _search(first, second, pixel)
     for _ in range(_REFINEMENTS):
-        turned = second @ turn.T
-        across, along, sine = _circle_axes(first, direction)
-        errors = np.einsum("ij,ij->i", turned, across)
-        advance = np.einsum("ij,ij->i", turned, along)
-        variances = np.einsum("ni,nij,nj->n", across, spreads, across) + (_DRAG * advance) ** 2 + 1e-14
-        variances *= max(2.2 * float(np.median(errors**2 / variances)), 0.1)
-        backwards = np.minimum(advance + 0.3 * pixel, 0)
-        weights = 1 / (1 + (errors**2 + backwards**2) / (9 * variances)) ** 2 / variances
-        jacobian = np.hstack([_cross(turned, across), across * (advance / sine)[:, None]])
-        normal = jacobian.T @ (jacobian * weights[:, None])
+        normal, gradient, misses, advance = _linearise(first, second @ turn.T, spreads, direction, pixel)
         # Without parallax the direction cannot be seen; damping leaves it where it was.
         normal[np.diag_indices(6)] += [1e-3] * 3 + [10] * 3
         covariance = np.linalg.inv(normal)
-        change = covariance @ (jacobian.T @ (weights * -errors))
+        change = covariance @ -gradient
         turn, direction = matrix_of(change[:3]) @ turn, direction + change[3:]
         direction = direction / np.linalg.norm(direction)
         if np.abs(change[:3]).max() < 0.005 * pixel:
             break
-    inliers = np.hypot(errors, backwards) < pixel
+    inliers = misses < pixel
     parallax = float(np.quantile(advance[inliers], 0.75)) if inliers.any() else 0.0
     return Motion(turn, direction, parallax, float(np.trace(covariance[:3, :3])) / 3, inliers)
 
 
+@compiled
+def _linearise(
+    first: Floats, second: Floats, spreads: Floats, direction: Floats, pixel: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Robust normal equations in turn and direction, with each feature's miss and its advance along its circle."""
+    count = len(first)
+    jacobians, errors, advances, variances = np.empty((count, 6)), np.empty(count), np.empty(count), np.empty(count)
+    for index in range(count):
+        ray, seen = first[index], second[index]
+        x, y, z = _cross_of(ray, direction)
+        sine = np.sqrt(x * x + y * y + z * z + 1e-6)
+        across = (x / sine, y / sine, z / sine)
+        along, turning = _cross_of(ray, across), _cross_of(seen, across)
+        errors[index], advances[index] = _dot(seen, across), _dot(seen, along)
+        variances[index] = (_DRAG * advances[index]) ** 2 + 1e-14
+        for axis in range(3):
+            variances[index] += across[axis] * _dot(spreads[index, axis], across)
+            jacobians[index, axis], jacobians[index, 3 + axis] = turning[axis], across[axis] * advances[index] / sine
+    scale = max(2.2 * np.median(errors * errors / variances), 0.1)
+    normal, gradient, misses = np.zeros((6, 6)), np.zeros(6), np.empty(count)
+    for index in range(count):
+        misses[index] = np.hypot(errors[index], min(advances[index] + 0.3 * pixel, 0.0))
+        variance = scale * variances[index]
+        weight = 1 / (1 + misses[index] ** 2 / (9 * variance)) ** 2 / variance
+        for row in range(6):
+            gradient[row] += weight * jacobians[index, row] * errors[index]
+            for column in range(6):
+                normal[row, column] += weight * jacobians[index, row] * jacobians[index, column]
+    return normal, gradient, misses, advances
+
+
+@inlined
+def _cross_of(a: Any, b: Any) -> tuple[float, float, float]:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inlined
+def _dot(a: Any, b: Any) -> Any:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
 def _search(first: Floats, second: Floats, pixel: float) -> tuple[Floats, Floats]:
     """Fit a small rotation for each candidate direction, and keep the pair that explains most features."""
-    across, along, _ = _circle_axes(first, _CANDIDATES[:, None])
+    across = unit(np.cross(first, _CANDIDATES[:, None]))
+    along = np.cross(first, across)
     flow = second - first
     errors, advance = (flow * across).sum(-1), (flow * along).sum(-1)
     # A small turn w moves a feature across its circle by w·along, and along it by −w·across.
@@ -91,16 +126,3 @@ def _search(first: Floats, second: Floats, pixel: float) -> tuple[Floats, Floats
     costs = np.log1p(misses / (0.1 * scale) ** 2).sum(-1)
     backwards, best = np.unravel_index(costs.argmin(), costs.shape)
     return matrix_of(turns[best, :, 0]), _CANDIDATES[best] * (-1 if backwards else 1)
-
-
-def _circle_axes(rays: Floats, direction: Floats) -> tuple[Floats, Floats, Floats]:
-    """At each ray: the unit vectors across and along its circle, and the sine of its angle from `direction`."""
-    across = _cross(rays, direction)
-    sine = np.sqrt((across**2).sum(-1) + 1e-6)
-    across /= sine[..., None]
-    return across, _cross(rays, across), sine
-
-
-def _cross(a: Floats, b: Floats) -> Floats:
-    # Several times quicker than np.cross on arrays this small.
-    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]

@@ -23,7 +23,7 @@ from panoworld.media.video import ACCURATE, to_bt709, to_pixels
 
 SEGMENT_FRAMES = 300
 LARGEST_FRAME = 8192 * 8192
-_CHECKED_FRAMES = 5
+_CHECKED_FRAMES = 3
 _CHECKED_HEIGHT = 480
 _READ_AHEAD = 1 << 20
 _HALVED_FORMATS = ("yuv420p", "yuvj420p", "yuv420p10le", "yuv422p10le")

@@ -8,9 +8,10 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from scipy.spatial.transform import Rotation
 
-from panoworld.arrays import Array, Floats, Pixels
-from panoworld.geometry.sphere import pad_sphere, pixel_rays, rays_to_pixels, resize_panorama
+from panoworld.arrays import Array, Pixels
+from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.video import ACCURATE
+from panoworld.media.warp import turn_plane
 
 BLACK, WHITE = 16, 235
 
@@ -55,13 +56,7 @@ class Planes(NamedTuple):
         return Planes(*(cast(Pixels, plane) for plane in mixed))
 
     def rotated(self, turn: Rotation) -> "Planes":
-        """As `rotate_panorama`, with one map for all three planes."""
-        rays = cast(Floats, cv2.transform(pixel_rays(*self.luma.shape), turn.as_matrix()))
-        columns, rows = rays_to_pixels(rays, *self.luma.shape)
-        luma = cv2.remap(pad_sphere(self.luma, 2), columns + 2, rows + 2, cv2.INTER_CUBIC)
-        columns, rows = columns[::2, ::2] / 2 + 2, rows[::2, ::2] / 2 + 2
-        colours = (cv2.remap(pad_sphere(plane, 2), columns, rows, cv2.INTER_LINEAR) for plane in self[1:])
-        return Planes(*(cast(Pixels, plane) for plane in (luma, *colours)))
+        return Planes(*(turn_plane(plane, turn.as_matrix()) for plane in self))
 
 
 def plane_views(frame: av.VideoFrame) -> list[Array]:

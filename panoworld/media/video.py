@@ -41,9 +41,14 @@ def to_bt709(frame: av.VideoFrame, converter: VideoReformatter, size: tuple[int,
 
 
 def encode_video(
-    location: str, frames: Iterable[av.VideoFrame], crf: int = 14, preset: str = "veryfast", fps: float = PLAYBACK_FPS
+    location: str,
+    frames: Iterable[av.VideoFrame],
+    crf: int = 14,
+    preset: str = "veryfast",
+    fps: float = PLAYBACK_FPS,
+    threads: int = 0,
 ) -> int:
-    """As `write_video`, for frames that are as `to_bt709` gives them."""
+    """As `write_video`, for frames that are as `to_bt709` gives them. No count of threads means every core."""
     remaining = iter(frames)
     first = next(remaining)
     with storage.writing(location) as path:
@@ -51,6 +56,7 @@ def encode_video(
             rate = Fraction(fps).limit_denominator(1001)
             stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": preset})
             encoder = stream.codec_context
+            encoder.thread_count = threads
             encoder.height, encoder.width, encoder.pix_fmt = first.height, first.width, "yuv420p"
             encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG
             encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709

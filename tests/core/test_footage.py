@@ -6,10 +6,12 @@ import cv2
 import numpy as np
 import pytest
 from av.video.reformatter import ColorRange, Colorspace, ColorTrc
+from scipy.spatial.transform import Rotation
 
 from panoworld import InputError, storage
-from panoworld.geometry.sphere import resize_panorama
+from panoworld.geometry.sphere import resize_panorama, rotate_panorama
 from panoworld.media.footage import probe_footage, read_segment
+from panoworld.media.warp import turn_plane
 from panoworld.simulation.raw_flights import simulate_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
 from tests.flights import encode
@@ -138,3 +140,9 @@ def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
     with pytest.raises(InputError, match="not a video"):
         probe_footage(str(tmp_path / "list.mp4"), "auto")
+
+
+@pytest.mark.parametrize("turn", [[0, 0, 0], [0, 0, 3], [0.3, -0.2, 1], [0, np.pi / 2, 0], [np.pi, 0, 0]])
+def test_the_quick_warp_is_the_plain_one(turn):
+    plane, rotation = np.ascontiguousarray(FRAMES[0][..., 1]), Rotation.from_rotvec(turn)
+    assert np.abs(turn_plane(plane, rotation.as_matrix()).astype(int) - rotate_panorama(plane, rotation)).max() <= 2
