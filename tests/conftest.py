@@ -51,7 +51,7 @@ def s3_server(tmp_path_factory):
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError
 
-    client = boto3.client("s3", config=Config(retries={"max_attempts": 0}))
+    client = boto3.client("s3", config=Config(retries={"max_attempts": 0}, read_timeout=10))
 
     def takes_objects():
         try:

@@ -1,6 +1,8 @@
 """Helpers that several test files use."""
 
+import contextlib
 import json
+import random
 import socket
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the public sample files are absent")
+_PORTS = iter(random.SystemRandom().sample(range(20_000, 32_000), 1000))
 PANOWORLD = str(Path(sys.executable).with_name("panoworld"))
 
 
@@ -31,9 +34,11 @@ def psnr(first, second):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Below the range that the kernel hands out, so that no other socket takes it before it is used."""
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("no port is free")
 
 
 def wait_for(condition, seconds=120, interval=0.1):
