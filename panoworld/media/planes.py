@@ -39,7 +39,7 @@ class Planes(NamedTuple):
         return cv2.imencode(".jpg", stacked, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
     def to_frame(self) -> av.VideoFrame:
-        frame = av.VideoFrame(*self.luma.shape[::-1], "yuv420p")
+        frame = av.VideoFrame(self.luma.shape[1], len(self.luma), "yuv420p")
         frame.colorspace, frame.color_range = Colorspace.ITU709, ColorRange.MPEG
         for view, plane in zip(plane_views(frame), self, strict=True):
             view[:] = plane
