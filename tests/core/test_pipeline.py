@@ -155,6 +155,24 @@ def test_a_pretrained_base_is_pinned_and_not_copied(wan_base, tmp_path):
     assert PanoWorldPipeline.from_pretrained(bundle.folder, base=wan_base).config == bundle.config
 
 
+def test_a_base_on_s3_or_the_hub_gives_the_same_flight(wan_base, photo, s3, tmp_path, monkeypatch):
+    commit, repository = "c0ffee" + "0" * 34, tmp_path / "hub" / "models--team--wan"
+    shutil.copytree(wan_base, repository / "snapshots" / commit)
+    storage.write_bytes(str(repository / "refs" / "main"), commit.encode())
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(repository.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    storage.copy_folder(wan_base, s3)
+
+    bases = {"folder": wan_base, "s3": s3, "hub": "team/wan"}
+    bundles = {name: wan_bundle(tmp_path / f"on-{name}", base, "roll") for name, base in bases.items()}
+
+    first, *others = (flight(PanoWorldPipeline(bundle), photo, num_inference_steps=2) for bundle in bundles.values())
+    assert all(np.array_equal(first, other) for other in others)
+    assert bundles["hub"].config.base.revision == commit
+    with pytest.raises(InputError, match="cannot be fetched from the hub"):
+        wan_bundle(tmp_path / "missing", "team/other", "roll")
+
+
 def test_generation_needs_neither_ray_nor_pyav(trained, photo):
     program = f"""
 import sys
