@@ -98,8 +98,9 @@ def serve_until_stopped(
 def _deploy(application: Any) -> None:
     try:
         serve.run(application, name=_APPLICATION)
-    except RuntimeError as error:  # Serve passes on a replica's failure only as text
-        if refusal := re.search(r"errors\.InputError: (.+?): (.+)\. (.+)\.$", str(error), re.MULTILINE):
+    except RuntimeError:  # Serve passes on a replica's failure only as text
+        generator = serve.status().applications[_APPLICATION].deployments["generator"]
+        if refusal := re.search(r"errors\.InputError: (.+?): (.+)\. (.+)\.$", generator.message, re.MULTILINE):
             raise InputError(refusal[1], refusal[2], refusal[3]) from None
         raise
 

@@ -1,8 +1,12 @@
 """The workers' process group. Ray's own rendezvous listens on every interface; ours only on the node's address."""
 
 import datetime
+import ipaddress
 import os
 import socket
+import tempfile
+import uuid
+from pathlib import Path
 from typing import Any
 
 import ray.train
@@ -11,7 +15,7 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig
 from ray.train.torch.config import _TorchBackend
 from torch import distributed
-from torch._C._distributed_c10d import TCPStore
+from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
 _TIMEOUT = datetime.timedelta(minutes=30)
 
@@ -33,9 +37,19 @@ def join_process_group(device: torch.device) -> None:
     # DeepSpeed reads these, and takes LOCAL_RANK for the number of its GPU.
     local_rank = context.get_local_rank() if device.index is None else device.index
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK=str(local_rank))
-    listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(
+        backend, store=_store(rank, workers), rank=rank, world_size=workers, timeout=_TIMEOUT
+    )
+
+
+def _store(rank: int, workers: int) -> Store:
+    address = ray.util.get_node_ip_address()
+    if ipaddress.ip_address(address).is_loopback:
+        # All on one machine. A TCP store would ask a DNS server for the name of the loopback address.
+        path = broadcast_from_rank_zero(str(Path(tempfile.gettempdir(), f"panoworld-{uuid.uuid4().hex}.store")))
+        return FileStore(path, workers)
+    listener = socket.create_server((address, 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname())
     descriptor = listener.detach() if listener else None
-    store = TCPStore(host, port, workers, rank == 0, _TIMEOUT, master_listen_fd=descriptor)
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_TIMEOUT)
+    return TCPStore(host, port, workers, rank == 0, _TIMEOUT, master_listen_fd=descriptor)
