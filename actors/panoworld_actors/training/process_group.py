@@ -4,9 +4,7 @@ import datetime
 import ipaddress
 import os
 import socket
-import tempfile
 import uuid
-from pathlib import Path
 from typing import Any
 
 import ray.train
@@ -47,8 +45,8 @@ def _store(rank: int, workers: int) -> Store:
     address = ray.util.get_node_ip_address()
     if ipaddress.ip_address(address).is_loopback:
         # All on one machine. A TCP store would ask a DNS server for the name of the loopback address.
-        path = broadcast_from_rank_zero(str(Path(tempfile.gettempdir(), f"panoworld-{uuid.uuid4().hex}.store")))
-        return FileStore(path, workers)
+        session = ray._private.worker.global_worker.node.get_session_dir_path()
+        return FileStore(broadcast_from_rank_zero(f"{session}/{uuid.uuid4().hex}.store"), workers)
     listener = socket.create_server((address, 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname())
     descriptor = listener.detach() if listener else None
