@@ -16,6 +16,8 @@ from panoworld.media.spherical import tag_equirectangular
 PLAYBACK_FPS = 16
 # Without these flags a trip through YUV darkens the picture by a level or two.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# Otherwise x264's AVX-512 rate control gives other bytes each time, and training on them other weights.
+_REPEATABLE = {"x264-params": "cpu-independent=1"}
 
 
 def write_video(
@@ -46,15 +48,15 @@ def encode_video(
     crf: int = 14,
     preset: str = "veryfast",
     fps: float = PLAYBACK_FPS,
-    threads: int = 0,
+    threads: int = 1,
 ) -> int:
-    """As `write_video`, for frames that are as `to_bt709` gives them. No count of threads means every core."""
+    """As `write_video`, for frames that are as `to_bt709` gives them. The bytes depend on the count of threads."""
     remaining = iter(frames)
     first = next(remaining)
     with storage.writing(location) as path:
         with av.open(str(path), "w", format="mp4") as container:
             rate = Fraction(fps).limit_denominator(1001)
-            stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": preset})
+            stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": preset, **_REPEATABLE})
             encoder = stream.codec_context
             encoder.thread_count = threads
             encoder.height, encoder.width, encoder.pix_fmt = first.height, first.width, "yuv420p"
