@@ -1,6 +1,6 @@
 """Curation as a job: from a folder of footage to a published dataset version.
 
-DATASET/sources/KEY.json    what one source gave under one set of settings; a later run reuses it
+DATASET/sources/STAMP.json  what one source gave under one set of settings; a later run reuses it
 DATASET/reports/            each version's page, and its catalogue of what was left out
 """
 
@@ -109,7 +109,7 @@ def _store_report(root: str, text: str, suffix: str) -> str:
 
 
 def _record_location(root: str, source: Source, settings: CurationSettings) -> str:
-    return storage.join(root, "sources", f"{source.key(settings)}.json")
+    return storage.join(root, "sources", f"{source.stamp(settings)}.json")
 
 
 def _known_records(sources: list[Source], root: str, settings: CurationSettings) -> dict[str, SourceRecord]:

@@ -52,10 +52,12 @@ def curate_sources(
     """Each source with its outcome, as soon as its clips are stored."""
     waves: list[list[tuple[Source, Survey]]] = [[]]
     segments = 0
-    for source, survey in zip(sources, survey_sources(sources, settings), strict=True):
-        if isinstance(survey, Failure):
-            yield source, survey
+    calls = [(source, functools.partial(_survey_and_hash, source, settings)) for source in sources]
+    for listed, outcome in zip(sources, _run_all(calls, "survey", "video"), strict=True):
+        if isinstance(outcome, Failure):
+            yield listed, outcome
             continue
+        source, survey = outcome
         if segments >= _SEGMENTS_PER_CPU * cluster_cpus():
             waves.append([])
             segments = 0
@@ -69,6 +71,11 @@ def curate_sources(
             if wave and storage.exists(scratch):
                 storage.delete_folder(scratch)
         yield from ((source, outcomes[index]) for index, (source, _) in enumerate(wave))
+
+
+def _survey_and_hash(source: Source, settings: CurationSettings) -> tuple[Source, Survey]:
+    survey = survey_source(source, settings)  # first, so that what it refuses is never read whole
+    return source.hashed(), survey
 
 
 def _curate_wave(
@@ -116,7 +123,7 @@ def _plan(source: Source, segments: list[tuple[Scan, Problem | None]], settings:
 def _render(plan: ClipPlan, root: str, scratch: str, with_previews: bool) -> list[str]:
     media = clip_media(root, plan.clip.id)
     if not storage.exists(media):
-        encode_video(media, (planes.to_frame() for planes in render_clip(plan, scratch)), threads=1)
+        encode_video(media, (planes.to_frame() for planes in render_clip(plan, scratch)))
     return render_previews(plan, scratch) if with_previews else []
 
 

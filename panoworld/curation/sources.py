@@ -1,8 +1,9 @@
 """From a listing to sources: each video with the logs beside it and what its flight.yaml files declare."""
 
+import hashlib
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 from panoworld import storage
 from panoworld.curation.records import Problem
@@ -19,6 +20,7 @@ CURATION_VERSION = 1
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts")
 UNSTITCHED_SUFFIXES = (".insv", ".360", ".osv")
 _APPLIED_AFTER_CUTTING = {"split", "caption", "test_fraction", "captioner"}
+_HASHED_AT_ONCE = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,37 @@ class Source:
     mask: StoredObject | None = None
     problem: Problem | None = None
     """Set where the listing alone shows that the source cannot be used."""
+    content: str | None = None
+    """A hash of the files' bytes, once `hashed` has read them."""
+
+    @property
+    def files(self) -> list[StoredObject]:
+        return [file for file in (self.video, *self.logs, self.mask) if file]
+
+    def hashed(self) -> Self:
+        content = hashlib.sha256()
+        for file in self.files:
+            with storage.open_file(file.location) as reader:
+                while block := reader.read(_HASHED_AT_ONCE):
+                    content.update(block)
+        return replace(self, content=content.hexdigest())
 
     def key(self, settings: CurationSettings) -> str:
-        """Changes when the files, or the settings that shape their clips, do."""
-        files = [(file.location, file.size, file.modified_ns) for file in (self.video, *self.logs, self.mask) if file]
-        values = settings.model_dump() | self.flight.model_dump()
+        """What clip ids are made from. It follows the files' content, and not where or when they were stored."""
+        values = settings.model_dump() | self.flight.model_dump() | ({"mask": "an image"} if self.mask else {})
         values["filters"] |= {"scheme": settings.filters.scheme != "none", "min_quality": None}
-        return digest(CURATION_VERSION, files, {k: v for k, v in values.items() if k not in _APPLIED_AFTER_CUTTING})
+        shaping = {name: value for name, value in values.items() if name not in _APPLIED_AFTER_CUTTING}
+        return digest(CURATION_VERSION, self.video.name, [file.size for file in self.files], self.content, shaping)
+
+    def stamp(self, settings: CurationSettings) -> str:
+        """Known from a listing alone. While it stays the same, the source needs no work."""
+        listed = [(file.location, file.modified_ns) for file in self.files]
+        return digest(replace(self, content=None).key(settings), listed)
 
     def trace(self, settings: CurationSettings) -> dict[str, Any]:
         """What a manifest keeps, so that each clip leads back to its files and settings."""
-        files = [asdict(file) for file in (self.video, *self.logs, self.mask) if file]
-        return {"key": self.key(settings), "files": files, "flight": self.flight.model_dump(exclude_defaults=True)}
+        files = [asdict(file) for file in self.files]
+        return {"stamp": self.stamp(settings), "files": files, "flight": self.flight.model_dump(exclude_defaults=True)}
 
     def read_log(self) -> tuple[str, PoseLog] | None:
         """The one readable log beside the video, with its location. None where there is no candidate."""

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +47,21 @@ def test_flights_in_s3_are_curated_once_and_then_reused(s3):
     assert grown.summary()["sources"] == {"processed": 1, "reused": 2, "rejected": 1}
     assert {clip.positions is None for clip in grown.version.clips() if "no log" in clip.source} == {True}
     assert not storage.list_objects(f"{s3}/dataset/scratch")
+
+
+def test_clip_ids_follow_content_and_not_place_or_time(tmp_path):
+    def clips(name):
+        (video,) = simulate_raw(str(tmp_path / name), RAW.model_copy(update={"flights": 1}))
+        if name == "edited":  # the same size, and other poses
+            log = Path(video).with_suffix(".tum")
+            text = log.read_text()
+            log.write_text(f"{text[:-2]}{(int(text[-2]) + 1) % 10}\n")
+        version = curate(str(tmp_path / name), str(tmp_path / f"{name} dataset"), SMALL).version
+        return [(clip.id, clip.split) for clip in version.clips()]
+
+    here = clips("here")
+    assert here == clips("there")
+    assert not set(here) & set(clips("edited"))
 
 
 @needs_shared_data

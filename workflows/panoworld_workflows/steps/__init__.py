@@ -1,5 +1,6 @@
 """The kinds of step, by the names that recipes use. They import their work lazily, so that `plan` is quick."""
 
+from panoworld_workflows.steps import realtime
 from panoworld_workflows.steps.data import Curate, Dataset, RawFlights, Simulate
 from panoworld_workflows.steps.release import Evaluate, FitReferences, Register
 from panoworld_workflows.steps.step import Step
@@ -16,4 +17,5 @@ KINDS: dict[str, type[Step]] = {
     "references": FitReferences,
     "evaluate": Evaluate,
     "register": Register,
+    **realtime.KINDS,
 }
