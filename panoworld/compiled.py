@@ -13,5 +13,8 @@ def compiled(kernel: _Kernel) -> _Kernel:
 
 
 def inlined(kernel: _Kernel) -> _Kernel:
-    """For a step within a compiled loop, which vectorises only if it makes no calls."""
+    """For a step within a compiled loop, which vectorises only if it makes no calls.
+
+    A call to another `compiled` kernel may also round differently once it is loaded from the disk.
+    """
     return cast(_Kernel, numba.njit(fastmath=True, error_model="numpy", forceinline=True)(kernel))

@@ -11,9 +11,11 @@ import numpy as np
 
 from panoworld.arrays import Array, Floats
 from panoworld.compiled import compiled, inlined
-from panoworld.curation.rotations import matrix_of, unit
+from panoworld.curation.rotations import matrix_of
 
 _REFINEMENTS = 6
+_DAMPING = np.diag([1e-3] * 3 + [10] * 3)
+"""Without parallax the direction cannot be seen; this leaves it where it was."""
 _DRAG = 0.005
 """The share of its parallax by which a feature may stray, as when it lies on an edge between two depths."""
 
@@ -53,16 +55,14 @@ def solve_motion(first: Floats, second: Floats, spreads: Floats, pixel: float, d
         turn, direction = _search(first, second, pixel)
     for _ in range(_REFINEMENTS):
         normal, gradient, misses, advance = _linearise(first, second @ turn.T, spreads, direction, pixel)
-        # Without parallax the direction cannot be seen; damping leaves it where it was.
-        normal[np.diag_indices(6)] += [1e-3] * 3 + [10] * 3
-        covariance = np.linalg.inv(normal)
+        covariance = np.linalg.inv(normal + _DAMPING)
         change = covariance @ -gradient
         turn, direction = matrix_of(change[:3]) @ turn, direction + change[3:]
         direction = direction / np.linalg.norm(direction)
         if np.abs(change[:3]).max() < 0.005 * pixel:
             break
     inliers = misses < pixel
-    parallax = float(np.quantile(advance[inliers], 0.75)) if inliers.any() else 0.0
+    parallax = float(np.sort(advance[inliers])[3 * inliers.sum() // 4]) if inliers.any() else 0.0
     return Motion(turn, direction, parallax, float(np.trace(covariance[:3, :3])) / 3, inliers)
 
 
@@ -75,10 +75,8 @@ def _linearise(
     jacobians, errors, advances, variances = np.empty((count, 6)), np.empty(count), np.empty(count), np.empty(count)
     for index in range(count):
         ray, seen = first[index], second[index]
-        x, y, z = _cross_of(ray, direction)
-        sine = np.sqrt(x * x + y * y + z * z + 1e-6)
-        across = (x / sine, y / sine, z / sine)
-        along, turning = _cross_of(ray, across), _cross_of(seen, across)
+        across, along, sine = _circle(ray, direction)
+        turning = _cross_of(seen, across)
         errors[index], advances[index] = _dot(seen, across), _dot(seen, along)
         variances[index] = (_DRAG * advances[index]) ** 2 + 1e-14
         for axis in range(3):
@@ -107,22 +105,42 @@ def _dot(a: Any, b: Any) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
+@inlined
+def _circle(ray: Any, direction: Any) -> tuple[Any, Any, float]:
+    """Unit vectors across and along the circle on which travel moves a ray, and the sine of its angle to travel."""
+    x, y, z = _cross_of(ray, direction)
+    sine = np.sqrt(x * x + y * y + z * z + 1e-6)
+    across = (x / sine, y / sine, z / sine)
+    return across, _cross_of(ray, across), sine
+
+
 def _search(first: Floats, second: Floats, pixel: float) -> tuple[Floats, Floats]:
     """Fit a small rotation for each candidate direction, and keep the pair that explains most features."""
-    across = unit(np.cross(first, _CANDIDATES[:, None]))
-    along = np.cross(first, across)
     flow = second - first
-    errors, advance = (flow * across).sum(-1), (flow * along).sum(-1)
-    # A small turn w moves a feature across its circle by w·along, and along it by −w·across.
     scale = max(float(np.median(np.linalg.norm(flow, axis=1))), 0.3 * pixel)
+    across, along, errors, advance = _split_flow(first, flow, _CANDIDATES)
+    # A small turn w moves a feature across its circle by w·along, and along it by −w·across.
     weights = 1 / (1 + (errors / (3 * scale)) ** 2)
     for narrowing in (0.6, 0.3, 0.2):
-        weighted = (along * weights[..., None]).transpose(0, 2, 1)
-        turns = np.linalg.solve(weighted @ along + 1e-9 * np.eye(3), weighted @ -errors[..., None])
-        left = errors + (along @ turns)[..., 0]
+        weighted = along * weights[:, None]
+        turns = np.linalg.solve(weighted @ along.mT + 1e-9 * np.eye(3), weighted @ -errors[..., None])
+        left = errors + (turns.mT @ along)[:, 0]
         weights = 1 / (1 + (left / (narrowing * scale)) ** 2) ** 2
-    advance = advance - (across @ turns)[..., 0]
+    advance = advance - (turns.mT @ across)[:, 0]
     misses = left**2 + np.minimum(np.stack([advance, -advance]), 0) ** 2
     costs = np.log1p(misses / (0.1 * scale) ** 2).sum(-1)
     backwards, best = np.unravel_index(costs.argmin(), costs.shape)
     return matrix_of(turns[best, :, 0]), _CANDIDATES[best] * (-1 if backwards else 1)
+
+
+@compiled
+def _split_flow(rays: Floats, flow: Floats, directions: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each direction, the unit vectors (3, N) across and along the rays' circles, and the flow (N) in each."""
+    axes, parts = np.empty((2, len(directions), 3, len(rays))), np.empty((2, len(directions), len(rays)))
+    for at in range(len(directions)):
+        for index in range(len(rays)):
+            across, along, _ = _circle(rays[index], directions[at])
+            parts[0, at, index], parts[1, at, index] = _dot(flow[index], across), _dot(flow[index], along)
+            for axis in range(3):
+                axes[0, at, axis, index], axes[1, at, axis, index] = across[axis], along[axis]
+    return axes[0], axes[1], parts[0], parts[1]

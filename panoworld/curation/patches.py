@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from panoworld.arrays import Array, Floats, Pixels
-from panoworld.compiled import compiled
+from panoworld.compiled import compiled, inlined
 from panoworld.geometry.sphere import pixels_to_rays, rays_to_pixels
 
 SIDE = 15
@@ -22,6 +22,7 @@ _HIGHEST_LATITUDE = np.radians(68)
 _FAINTEST_CORNER = 1e-5
 _STRETCH_STIFFNESS = 100.0
 """Squared grey levels that a patch pays for doubling in size, which holds those with too little texture."""
+_BLUR = np.array([0.25, 0.5, 0.25], np.float32)
 _DOWN, _ACROSS = np.indices((SIDE, SIDE), np.float32).reshape(2, -1) - SIDE // 2
 
 
@@ -50,16 +51,33 @@ class Patches:
         return Patches(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
 
-def build_pyramid(image: Pixels) -> list[Floats]:
-    """A grey panorama at halving sizes, each with a margin from across the seam."""
-    levels = [cv2.GaussianBlur(image.astype(np.float32), (3, 3), 0)]
-    while len(levels) < 4 and len(levels[-1]) >= 2 * _SMALLEST_LEVEL:
-        half = cv2.resize(levels[-1], (len(levels[-1]) // 2 * 2, len(levels[-1]) // 2), interpolation=cv2.INTER_AREA)
-        levels.append(cv2.GaussianBlur(half, (3, 3), 0))
-    return [np.asarray(cv2.copyMakeBorder(level, 0, 0, _MARGIN, _MARGIN, cv2.BORDER_WRAP)) for level in levels]
+class Pyramid:
+    """A grey panorama at halving sizes, each with a margin from across the seam. Levels are made when first used."""
+
+    def __init__(self, image: Pixels) -> None:
+        self._levels = [_blurred(image)]
+
+    def __len__(self) -> int:
+        return int(np.clip((len(self._levels[0]) // _SMALLEST_LEVEL).bit_length(), 1, 4))
+
+    def __getitem__(self, level: int) -> Floats:
+        while level >= len(self._levels):
+            larger, height = self._levels[-1][:, _MARGIN:-_MARGIN], len(self._levels[-1]) // 2
+            self._levels.append(_blurred(cv2.resize(larger, (2 * height, height), interpolation=cv2.INTER_AREA)))
+        return self._levels[level]
 
 
-def cut_patches(pyramid: list[Floats], usable: Array, taken: Floats) -> Patches:
+def _blurred(image: Array) -> Floats:
+    wrapped = cv2.copyMakeBorder(image, 0, 0, _MARGIN, _MARGIN, cv2.BORDER_WRAP)
+    return np.asarray(cv2.sepFilter2D(wrapped, cv2.CV_32F, _BLUR, _BLUR))
+
+
+def rotated(places: Floats, turn: Floats) -> Floats:
+    """`places @ turn`, as one product and not one for each patch."""
+    return (places.reshape(-1, 3) @ turn).reshape(places.shape)
+
+
+def cut_patches(pyramid: Pyramid, usable: Array, taken: Floats) -> Patches:
     """At the best corner in each cell of an equal-area grid, so that no sharp object holds more than its share.
 
     Cells that one of the rays `taken` falls in are passed over.
@@ -86,23 +104,23 @@ def cut_patches(pyramid: list[Floats], usable: Array, taken: Floats) -> Patches:
 
 
 def find_patches(
-    patches: Patches, pyramid: list[Floats], turn: Floats, moved: Floats, levels: int
+    patches: Patches, pyramid: Pyramid, turn: Floats, moved: Floats, levels: int
 ) -> tuple[Floats, Floats, Floats]:
     """Look for patches in a picture. `turn` (3, 3) takes its body frame to that of the patches' own picture.
 
     `moved` (N, 3, 3) is where to start, in the patches' frame. Returns where they are, in that frame; how alike
     they look, up to 1; and the variance of their differences.
     """
-    places = moved @ turn
+    places = rotated(moved, turn)
     likeness, noise = np.zeros(len(patches)), np.zeros(len(patches))
-    rest = patches.places @ turn
+    rest = rotated(patches.places, turn)
     for level in reversed(range(min(levels, len(pyramid)))):
         arrays = patches.values, patches.solvers, patches.covariances
         _align(pyramid[level], level, *arrays, rest, places, likeness, noise)
-    return places @ turn.T, likeness, noise
+    return rotated(places, turn.T), likeness, noise
 
 
-def _corners(pyramid: list[Floats], usable: Array, taken: Floats) -> Floats:
+def _corners(pyramid: Pyramid, usable: Array, taken: Floats) -> Floats:
     """Columns and rows (N, 2) in the finest level."""
     small = pyramid[1 if len(usable) > 200 else 0]
     shrink = len(usable) / len(small)
@@ -123,8 +141,13 @@ def _corners(pyramid: list[Floats], usable: Array, taken: Floats) -> Floats:
     return np.asarray((np.concatenate(corners) + 0.5) * shrink - 0.5)
 
 
-@compiled
-def _sample(image: Floats, place: Floats, scale: float, values: Floats) -> None:
+@inlined
+def _sampling_space() -> tuple[Array, Floats]:
+    return np.empty(SIDE**2, np.uint32), np.empty((6, SIDE**2), np.float32)
+
+
+@inlined
+def _sample(image: Floats, place: Floats, scale: float, space: tuple[Array, Floats], values: Floats) -> None:
     """Fill `values` with a patch, less its mean. The plane is mapped to the panorama to second order."""
     height, stride = image.shape
     x, y, z = place[0, 0], place[0, 1], place[0, 2]
@@ -138,17 +161,23 @@ def _sample(image: Floats, place: Floats, scale: float, values: Floats) -> None:
     widening, bend = np.float32(1 / cosine), np.float32(z / cosine / pixels)
     last_column, last_row = np.float32(stride - 1.001), np.float32(height - 1.001)
     flat, zero, one, total = image.reshape(-1), np.float32(0), np.float32(1), np.float32(0)
+    starts, parts = space
+    # Three loops, because the first and last vectorise only without the scattered reads.
     for index in range(SIDE**2):
         right, up = right_a * _ACROSS[index] + right_d * _DOWN[index], up_a * _ACROSS[index] + up_d * _DOWN[index]
         u = min(last_column, max(zero, column + right * widening * (one + up * bend)))
         v = min(last_row, max(zero, row - up + right * right * bend * np.float32(0.5)))
         left, top = np.int32(u), np.int32(v)
-        at = np.uint64(top * stride + left)
-        under, next_one = at + np.uint64(stride), np.uint64(1)
-        across = u - np.float32(left)
-        upper = flat[at] + (flat[at + next_one] - flat[at]) * across
-        lower = flat[under] + (flat[under + next_one] - flat[under]) * across
-        values[index] = upper + (lower - upper) * (v - np.float32(top))
+        starts[index] = top * np.int32(stride) + left
+        parts[0, index], parts[1, index] = u - np.float32(left), v - np.float32(top)
+    for index in range(SIDE**2):
+        at, under, next_one = np.uint64(starts[index]), np.uint64(starts[index]) + np.uint64(stride), np.uint64(1)
+        parts[2, index], parts[3, index] = flat[at], flat[at + next_one]
+        parts[4, index], parts[5, index] = flat[under], flat[under + next_one]
+    for index in range(SIDE**2):
+        upper = parts[2, index] + (parts[3, index] - parts[2, index]) * parts[0, index]
+        lower = parts[4, index] + (parts[5, index] - parts[4, index]) * parts[0, index]
+        values[index] = upper + (lower - upper) * parts[1, index]
         total += values[index]
     for index in range(SIDE**2):
         values[index] -= total / np.float32(SIDE**2)
@@ -157,8 +186,9 @@ def _sample(image: Floats, place: Floats, scale: float, values: Floats) -> None:
 @compiled
 def _sample_all(image: Floats, places: Floats, scale: float) -> Floats:
     values = np.empty((len(places), SIDE**2), np.float32)
+    space = _sampling_space()
     for patch in range(len(places)):
-        _sample(image, places[patch], scale, values[patch])
+        _sample(image, places[patch], scale, space, values[patch])
     return values
 
 
@@ -176,12 +206,12 @@ def _align(
 ) -> None:
     """Inverse-compositional steps on one level. `rest` is how the patches would lie if they had only turned."""
     values, change, stretch = np.empty(SIDE**2, np.float32), np.zeros(6), np.zeros(4)
-    scale = 2.0**level
+    scale, space = 2.0**level, _sampling_space()
     for patch in range(len(places)):
         template, place = templates[patch, level], places[patch]
         pixel = rest[patch, 1, 0] ** 2 + rest[patch, 1, 1] ** 2 + rest[patch, 1, 2] ** 2
         for _ in range(8):
-            _sample(image, place, scale, values)
+            _sample(image, place, scale, space, values)
             ours, theirs, shared = np.float32(1e-3), np.float32(1e-3), np.float32(0)
             for index in range(SIDE**2):
                 ours += template[index] * template[index]
@@ -207,7 +237,7 @@ def _align(
                 break
 
 
-@compiled
+@inlined
 def _move(place: Floats, change: Floats, scale: float) -> None:
     """Undo a shift and a stretch given in the patch's own samples, and lay the patch back on the sphere."""
     length, lean_across, lean_down = 0.0, 0.0, 0.0

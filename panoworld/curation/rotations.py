@@ -26,6 +26,11 @@ def matrix_of(turn: Floats) -> Floats:
     return cast(Floats, cv2.Rodrigues(turn)[0])
 
 
+def vector_of(matrix: Floats) -> Floats:
+    """The inverse of `matrix_of`, for a matrix that is known to be a rotation."""
+    return cast(Floats, Rotation.from_matrix(matrix, assume_valid=True).as_rotvec())
+
+
 def turns_between(attitudes: Rotation, apart: int = 1) -> Floats:
     """Rotation vectors (N − apart, 3) in body axes, from each attitude to a later one."""
     return cast(Floats, (attitudes[:-apart].inv() * attitudes[apart:]).as_rotvec())

@@ -15,7 +15,7 @@ from panoworld.settings import digest
 from panoworld.storage import StoredObject
 from panoworld.yaml_files import merge
 
-CURATION_VERSION = 1
+CURATION_VERSION = 2
 """Part of every source's key. Raise it when the same files and settings would give other clips."""
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts")
 UNSTITCHED_SUFFIXES = (".insv", ".360", ".osv")

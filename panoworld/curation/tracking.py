@@ -8,24 +8,26 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.curation.epipolar import Motion, solve_motion
-from panoworld.curation.patches import SIDE, build_pyramid, cut_patches, find_patches
-from panoworld.curation.rotations import matrix_of
+from panoworld.curation.patches import SIDE, Pyramid, cut_patches, find_patches, rotated
+from panoworld.curation.rotations import matrix_of, vector_of
 from panoworld.geometry.sphere import latitudes
 
 PHASE_VARIANCE = float(np.radians(0.5) ** 2)
 """Marks a step whose features failed, and whose turn is phase correlation's yaw."""
 _FEWEST_FEATURES = 16
 _KEY_PARALLAX_PIXELS = 12
+_KEY_PARALLAX = np.radians(7.5)
+"""A key frame lasts until parallax passes both of these."""
 _KEY_FRAMES_APART = 60
 _WORST_STRETCH = 0.4
 _LEAST_LIKENESS = 0.8
 _BEST_PRECISION_PIXELS = 0.02
 _STILL_PIXELS = 0.25
 _LEAP = 4.0
+_FORESEEN_SHARE = 0.8
 _SMALLEST_LEAP_PIXELS = 2.0
 _PHASE_HEIGHT = 96
 _LEAST_PHASE_PEAK = 0.25
@@ -63,7 +65,7 @@ class Tracker:
         self._direction: Floats | None = None
 
     def add(self, image: Pixels) -> None:
-        pyramid = build_pyramid(image)
+        pyramid = Pyramid(image)
         if not self.steps:
             self.steps.append(Step())
             self._set_key(pyramid)
@@ -71,9 +73,9 @@ class Tracker:
             self._recover(image, pyramid)
         self._previous = image
 
-    def _recover(self, image: Pixels, pyramid: list[Floats]) -> None:
+    def _recover(self, image: Pixels, pyramid: Pyramid) -> None:
         """Try again from the frame before, facing as phase correlation suggests. Failing that, start afresh."""
-        self._set_key(build_pyramid(self._previous))
+        self._set_key(Pyramid(self._previous))
         yaw, peak = phase_yaw(self._previous, image, self._usable)
         turn = np.array([0, 0, yaw])
         if self._follow(pyramid, turn, levels=4):
@@ -83,7 +85,7 @@ class Tracker:
         blank = min(before, len(self._patches)) < 2 * _FEWEST_FEATURES
         self.steps.append(Step(turn, PHASE_VARIANCE) if peak >= _LEAST_PHASE_PEAK else Step(cut=not blank))
 
-    def _set_key(self, pyramid: list[Floats], carried: Array | None = None) -> None:
+    def _set_key(self, pyramid: Pyramid, carried: Array | None = None) -> None:
         """Patches that are `carried` over keep their first look, so the error of this frame cancels at the next."""
         if carried is None:
             self._patches = cut_patches(pyramid, self._usable, np.zeros((0, 3)))
@@ -94,11 +96,12 @@ class Tracker:
             self._patches = self._patches[carried].turned(self._attitudes[-1]).joined(fresh)
             self._moved = np.concatenate([moved, fresh.places])
         self._rays = self._moved[:, 0]
+        self._drifts, self._foreseen = np.zeros_like(self._rays), False
         self._found_at_key = len(self._patches)
         self._attitudes, self._parallax = [np.eye(3)], 0.0
         self._direction = None
 
-    def _follow(self, pyramid: list[Floats], guess: Floats, levels: int) -> bool:
+    def _follow(self, pyramid: Pyramid, guess: Floats, levels: int) -> bool:
         """Append the step to a picture, unless too few of the key frame's features can be found in it."""
         attitude = self._attitudes[-1] @ matrix_of(guess)
         for _ in range(3):
@@ -110,9 +113,10 @@ class Tracker:
             # A poor guess loses features that a second look finds.
             if np.abs(motion.turn - np.eye(3)).max() < 3 * self._pixel:
                 break
-        self.steps.append(Step(Rotation.from_matrix(self._attitudes[-1].T @ attitude).as_rotvec(), motion.variance))
+        self.steps.append(Step(vector_of(self._attitudes[-1].T @ attitude), motion.variance))
         self._attitudes.append(attitude)
-        self._moved = moved @ motion.turn.T
+        before, self._moved = self._moved, rotated(moved, motion.turn.T)
+        self._drifts = (self._moved[:, 0] - before[:, 0]) * kept[:, None]
         span = len(self._attitudes) - 1
         if self._leaps(motion.parallax):
             self.steps[-1] = Step(cut=True)
@@ -124,12 +128,13 @@ class Tracker:
             travels = motion.direction @ np.array(self._attitudes[1:]) * motion.parallax / span
             for step, travel in zip(self.steps[-span:], travels, strict=True):
                 step.travel, step.bias = travel, self._drag * motion.parallax / span
-        worn = kept.sum() < 0.6 * self._found_at_key or motion.parallax > _KEY_PARALLAX_PIXELS * self._pixel
-        if worn or span >= _KEY_FRAMES_APART:
+        far = motion.parallax > max(_KEY_PARALLAX_PIXELS * self._pixel, _KEY_PARALLAX)
+        if far or kept.sum() < 0.6 * self._found_at_key or span >= _KEY_FRAMES_APART:
             stretches = np.linalg.svd(self._moved[:, 1:], compute_uv=False) / self._pixel
             self._set_key(pyramid, kept & (np.abs(np.log(stretches)).max(1) < _WORST_STRETCH))
         elif kept.mean() < 0.9:
-            self._patches, self._moved, self._rays = self._patches[kept], self._moved[kept], self._rays[kept]
+            self._patches, self._moved = self._patches[kept], self._moved[kept]
+            self._rays, self._drifts = self._rays[kept], self._drifts[kept]
         return True
 
     def _leaps(self, parallax: float) -> bool:
@@ -139,11 +144,11 @@ class Tracker:
         self._advances.append(advance)
         return advance > max(_LEAP * usual, _SMALLEST_LEAP_PIXELS * self._pixel)
 
-    def _match(self, pyramid: list[Floats], attitude: Floats, levels: int) -> tuple[Motion, Array, Floats] | None:
+    def _match(self, pyramid: Pyramid, attitude: Floats, levels: int) -> tuple[Motion, Array, Floats] | None:
         """The motion that remains after `attitude`, which patches were found, and where all of them lie."""
         patches = self._patches
         needed = max(_FEWEST_FEATURES, 0.25 * len(patches))
-        moved, likeness, noise = find_patches(patches, pyramid, attitude, self._moved, levels)
+        moved, likeness, noise = self._find(pyramid, attitude, levels)
         found = likeness > _LEAST_LIKENESS
         if found.sum() < needed:
             return None
@@ -155,6 +160,18 @@ class Tracker:
         motion = solve_motion(self._rays[used], moved[used, 0], spreads, self._pixel, self._direction)
         found[used] = motion.inliers
         return (motion, found, moved) if found.sum() >= needed and motion.variance < PHASE_VARIANCE else None
+
+    def _find(self, pyramid: Pyramid, attitude: Floats, levels: int) -> tuple[Floats, Floats, Floats]:
+        """As `find_patches`, from where parallax is taking them. While that proves right, the finest level will do."""
+        expected = self._moved.copy()
+        expected[:, 0] += self._drifts
+        for tried in (1, levels) if self._foreseen else (levels,):
+            moved, likeness, noise = find_patches(self._patches, pyramid, attitude, expected, tried)
+            near = np.linalg.norm(moved[:, 0] - expected[:, 0], axis=1) < self._pixel
+            self._foreseen = np.count_nonzero(near & (likeness > _LEAST_LIKENESS)) > _FORESEEN_SHARE * len(near)
+            if self._foreseen:
+                break
+        return moved, likeness, noise
 
     def _fixed_to_camera(self, rays: Floats, found: Array) -> Array:
         """Features that have not moved in the picture while the scene has: a drone's arms, a hand, a logo."""

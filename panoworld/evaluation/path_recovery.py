@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from panoworld.arrays import Array, Floats, Pixels
-from panoworld.curation.patches import build_pyramid, cut_patches, find_patches
+from panoworld.curation.patches import Pyramid, cut_patches, find_patches
 from panoworld.evaluation.fidelity import grey
 from panoworld.geometry.poses import arc_length
 from panoworld.geometry.sphere import resize_panorama
@@ -56,7 +56,7 @@ def path_scores(recovered: Floats, commanded: Floats) -> dict[str, float]:
 
 
 def _track(video: Pixels, height: int) -> _Sightings:
-    pyramids = (build_pyramid(resize_panorama(grey(frame), height)) for frame in video)  # type: ignore[arg-type]
+    pyramids = (Pyramid(resize_panorama(grey(frame), height)) for frame in video)  # type: ignore[arg-type]
     usable = np.ones((height, 2 * height), bool)
     patches = cut_patches(next(pyramids), usable, np.zeros((0, 3)))
     places, features, born = patches.places, np.arange(len(patches)), np.zeros(len(patches), int)

@@ -14,7 +14,8 @@ from av.video.reformatter import Colorspace, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
 
 from panoworld import storage
-from panoworld.arrays import Pixels
+from panoworld.arrays import Array, Pixels
+from panoworld.compiled import compiled
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
@@ -163,16 +164,34 @@ def _to_rgb(frame: av.VideoFrame, height: int) -> Pixels:
 
 
 def _shrunk(frame: av.VideoFrame, height: int) -> av.VideoFrame:
-    """Halved for as long as it stays as large as a panorama of `height`: halving is far quicker than scaling."""
+    """Halved or quartered while it stays as large as a panorama of `height`, which is far quicker than scaling."""
     if frame.colorspace == _UNTAGGED:
         # As players do.
         frame.colorspace = Colorspace.ITU709 if frame.height >= 720 else Colorspace.ITU601
     while frame.format.name in _HALVED_FORMATS and frame.height >= 2 * height and frame.width >= 4 * height:
         if frame.width % 4 or frame.height % 4:
             break
-        half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
-        half.colorspace, half.color_range = frame.colorspace, frame.color_range
-        for large, small in zip(plane_views(frame), plane_views(half), strict=True):
-            cv2.resize(large, small.shape[::-1], small, interpolation=cv2.INTER_AREA)
-        frame = half
+        quartering = frame.format.components[0].bits == 8 and not (frame.width % 8 or frame.height % 8)
+        factor = 4 if quartering and frame.height >= 4 * height and frame.width >= 8 * height else 2
+        small = av.VideoFrame(frame.width // factor, frame.height // factor, frame.format.name)
+        small.colorspace, small.color_range = frame.colorspace, frame.color_range
+        for source, target in zip(plane_views(frame), plane_views(small), strict=True):
+            if factor == 4:
+                _quarter(source.view(np.uint32), target)
+            else:
+                cv2.resize(source, target.shape[::-1], target, interpolation=cv2.INTER_AREA)
+        frame = small
     return frame
+
+
+@compiled
+def _quarter(quads: Array, small: Pixels) -> None:
+    """The mean of each 4×4 block, in one pass where halving twice takes two. An entry of `quads` is four pixels."""
+    lanes, half = np.uint32(0x00FF00FF), np.uint32(8)
+    for row in range(len(small)):
+        for column in range(small.shape[1]):
+            sums = np.uint32(0)
+            for line in range(4):
+                quad = quads[4 * row + line, column]
+                sums = np.uint32(sums + (quad & lanes) + (quad >> 8 & lanes))
+            small[row, column] = np.uint32((sums & 0xFFFF) + (sums >> 16) + half) >> 4

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Pixels
 from panoworld.geometry.sphere import resize_panorama
+from panoworld.geometry.warp import rotate_planes
 from panoworld.media.video import ACCURATE
-from panoworld.media.warp import turn_plane
 
 BLACK, WHITE = 16, 235
 
@@ -56,7 +56,7 @@ class Planes(NamedTuple):
         return Planes(*(cast(Pixels, plane) for plane in mixed))
 
     def rotated(self, turn: Rotation) -> "Planes":
-        return Planes(*(turn_plane(plane, turn.as_matrix()) for plane in self))
+        return Planes(*rotate_planes([self.luma], turn), *rotate_planes([self.blue, self.red], turn))
 
 
 def plane_views(frame: av.VideoFrame) -> list[Array]:

@@ -9,9 +9,9 @@ from av.video.reformatter import ColorRange, Colorspace, ColorTrc
 from scipy.spatial.transform import Rotation
 
 from panoworld import InputError, storage
-from panoworld.geometry.sphere import resize_panorama, rotate_panorama
+from panoworld.geometry.sphere import pixel_rays, resize_panorama, sample_panorama
+from panoworld.geometry.warp import rotate_panorama
 from panoworld.media.footage import probe_footage, read_segment
-from panoworld.media.warp import turn_plane
 from panoworld.simulation.raw_flights import simulate_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
 from tests.flights import encode
@@ -143,6 +143,20 @@ def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
 
 
 @pytest.mark.parametrize("turn", [[0, 0, 0], [0, 0, 3], [0.3, -0.2, 1], [0, np.pi / 2, 0], [np.pi, 0, 0]])
-def test_the_quick_warp_is_the_plain_one(turn):
-    plane, rotation = np.ascontiguousarray(FRAMES[0][..., 1]), Rotation.from_rotvec(turn)
-    assert np.abs(turn_plane(plane, rotation.as_matrix()).astype(int) - rotate_panorama(plane, rotation)).max() <= 2
+def test_the_warp_agrees_with_opencv(turn):
+    rotation = Rotation.from_rotvec(turn)
+    rays = (pixel_rays(*FRAMES[0].shape[:2]) @ rotation.as_matrix().T).astype(np.float32)
+    assert np.abs(rotate_panorama(FRAMES[0], rotation).astype(int) - sample_panorama(FRAMES[0], rays)).max() <= 2
+
+
+@pytest.mark.parametrize("factor", [2, 4, 8])
+def test_shrinking_takes_the_mean_of_each_block(tmp_path, factor):
+    noise = np.random.default_rng(0).integers(0, 256, (1, 24 * factor, 48 * factor, 3), np.uint8)
+    location = encode(tmp_path / "noise.mp4", noise, [0], colorspace=Colorspace.ITU709)
+    footage = probe_footage(location, "equirectangular")
+
+    ((_, whole),), ((_, small),) = (read_segment(footage, footage.segments[0], 24 * size) for size in (factor, 1))
+
+    for plane, shrunk in zip(whole, small, strict=True):
+        means = plane.reshape(len(shrunk), factor, -1, factor).mean((1, 3))
+        assert np.abs(shrunk - means).max() <= (0.5 if factor < 8 else 1)

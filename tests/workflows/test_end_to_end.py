@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+import safetensors.numpy
 from mlflow import MlflowClient
 
 from panoworld import storage
@@ -81,6 +82,33 @@ def interrupted(home, workspace):
 @pytest.fixture(scope="module")
 def result(interrupted, home, workspace):
     return panoworld_json("run", "smoke", "--workspace", workspace, cwd=home)
+
+
+@pytest.fixture
+def undisturbed(tmp_path):
+    """The same recipe's training in a local workspace. It runs in the background, beside the run that is killed."""
+    left_out = [f"--set=steps.{name}=null" for name in ("test_scenes", "references", "evaluate", "register")]
+    with started(tmp_path, "run", "smoke", "--workspace", tmp_path / "workspace", *left_out) as process:
+        yield process
+
+
+def weights_of(model):
+    files = [file for file in storage.list_objects(model) if file.name.endswith(".safetensors")]
+    loaded = {file.name: safetensors.numpy.load(storage.read_bytes(file.location)) for file in files}
+    return {f"{name}:{key}": tensor for name in loaded for key, tensor in loaded[name].items()}
+
+
+def test_a_killed_run_ends_with_the_weights_of_an_undisturbed_one(undisturbed, request, tmp_path):
+    # Asked for by name, since pytest would set up a module's fixture before it starts the other run.
+    resumed = weights_of(request.getfixturevalue("result")["model"])
+    output, _ = undisturbed.communicate(timeout=900)
+
+    assert undisturbed.returncode == 0, (tmp_path / "stderr.log").read_text()[-4000:]
+    expected = weights_of(json.loads(output)["model"])
+    assert resumed.keys() == expected.keys()
+    assert any("lora" in key for key in expected)
+    for key in expected:
+        np.testing.assert_allclose(resumed[key], expected[key], rtol=0, atol=1e-5, err_msg=key)
 
 
 def test_an_embedded_run_stays_on_loopback(interrupted):

@@ -1,6 +1,7 @@
-"""Turning one plane of a panorama, in loops that vectorise. It is `rotate_panorama` at a fraction of the cost."""
+"""Turning a panorama on the spot, in loops that vectorise."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.compiled import compiled, inlined
@@ -12,14 +13,23 @@ _ARCTANGENT = tuple(map(_F, (-0.0117212, 0.05265332, -0.11643287, 0.19354346, -0
 """A minimax polynomial in x² for arctan(x) / x on [0, 1], good to 2e-6 radians."""
 
 
-def turn_plane(plane: Pixels, turn: Floats) -> Pixels:
-    """Cubic resampling of (height, 2·height). `turn` (3, 3) takes the new body frame to the old one."""
-    padded = pad_sphere(np.ascontiguousarray(plane), _MARGIN).reshape(-1)
-    # Each entry holds a pixel and the three to its right, so that one load fetches a row of the cubic's taps.
-    quads = np.ndarray(len(padded) - 3, "<u4", padded, strides=1).copy()
-    turned = np.empty(plane.shape, np.uint8)
-    _resample(quads, turn.astype(_F), turned)
-    return turned
+def rotate_panorama(image: Pixels, turn: Rotation) -> Pixels:
+    """What the camera sees after turning, by cubic resampling. `turn` takes the new body frame to the old one."""
+    if turn.magnitude() < 1e-7:
+        return image
+    if image.ndim == 2:
+        return rotate_planes([image], turn)[0]
+    return np.dstack(rotate_planes(list(image.transpose(2, 0, 1)), turn))
+
+
+def rotate_planes(planes: list[Pixels], turn: Rotation) -> list[Pixels]:
+    """As `rotate_panorama`, for channels (height, width) that are kept apart."""
+    padded = np.stack([pad_sphere(plane, _MARGIN).reshape(-1) for plane in planes])
+    # Each entry spans a pixel and the three to its right, so that one load fetches a row of the cubic's taps.
+    quads = np.ndarray((len(planes), padded.shape[1] - 3), "<u4", padded, strides=(padded.shape[1], 1))
+    turned = np.empty((len(planes), *planes[0].shape), np.uint8)
+    _resample(quads, turn.as_matrix().astype(_F), turned)
+    return list(turned)
 
 
 @inlined
@@ -47,8 +57,8 @@ def _across(quad: np.uint32, t: np.float32) -> np.float32:
 
 @compiled
 def _resample(quads: Array, turn: Floats, turned: Pixels) -> None:
-    height, width = turned.shape
-    stride, pixels = width + 2 * _MARGIN, _F(height / np.pi)
+    channels, height, width = turned.shape
+    stride, columns, rows = width + 2 * _MARGIN, _F(width / 2 / np.pi), _F(height / np.pi)
     longitudes = (0.5 - (np.arange(width) + 0.5) / width) * 2 * np.pi
     cosines, sines = np.cos(longitudes).astype(_F), np.sin(longitudes).astype(_F)
     starts, acrosses, downs = np.empty(width, np.uint32), np.empty(width, _F), np.empty(width, _F)
@@ -64,16 +74,17 @@ def _resample(quads: Array, turn: Floats, turned: Pixels) -> None:
                 yx * ahead + yy * left + yz * up,
                 zx * ahead + zy * left + zz * up,
             )
-            u = _F(width / 2 + _MARGIN - 1.5) - _angle(y, x) * pixels
-            v = _F(height / 2 + _MARGIN - 1.5) - _angle(z, np.sqrt(x * x + y * y)) * pixels
+            u = _F(width / 2 + _MARGIN - 1.5) - _angle(y, x) * columns
+            v = _F(height / 2 + _MARGIN - 1.5) - _angle(z, np.sqrt(x * x + y * y)) * rows
             first, top = np.int32(u), np.int32(v)
             starts[column], acrosses[column], downs[column] = top * stride + first, u - _F(first), v - _F(top)
-        for tap in range(4):
-            below = quads[tap * stride :]
+        for channel in range(channels):
             for column in range(width):
-                taps[tap, column] = below[starts[column]]
-        for column in range(width):
-            t = acrosses[column]
-            a, b = _across(taps[0, column], t), _across(taps[1, column], t)
-            c, d = _across(taps[2, column], t), _across(taps[3, column], t)
-            turned[row, column] = np.int32(min(max(_cubic(a, b, c, d, downs[column]) + _F(0.5), _F(0)), _F(255)))
+                for tap in range(4):
+                    taps[tap, column] = quads[channel, np.uint64(starts[column]) + np.uint64(tap * stride)]
+            for column in range(width):
+                t = acrosses[column]
+                a, b = _across(taps[0, column], t), _across(taps[1, column], t)
+                c, d = _across(taps[2, column], t), _across(taps[3, column], t)
+                value = _cubic(a, b, c, d, downs[column]) + _F(0.5)
+                turned[channel, row, column] = np.int32(min(max(value, _F(0)), _F(255)))
