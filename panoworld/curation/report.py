@@ -23,14 +23,17 @@ class Plot:
     """SVG points. The first line is the whole flight, and the rest are its clips."""
 
 
-def render_report(records: Mapping[str, SourceRecord], unpaired: Sequence[str], settings: CurationSettings) -> str:
-    """`records` are by video name; `unpaired` are logs that belong to no video."""
+def render_report(
+    records: Mapping[str, SourceRecord], unpaired: Sequence[str], settings: CurationSettings, left_off: int = 0
+) -> str:
+    """`records` are by video name; `unpaired` are logs that belong to no video; `left_off` counts videos not shown."""
     return _PAGES.get_template("report.html").render(
         records=records,
         plots={name: _plots(record) for name, record in records.items()},
         clips=[clip for record in records.values() for clip in record.clips],
         problems=[(name, problem) for name, record in records.items() for problem in record.problems],
         unpaired=unpaired,
+        left_off=left_off,
         settings=settings,
         size=PLOT_SIZE,
     )

@@ -98,8 +98,9 @@ def read_mask(source: Source, height: int) -> Array:
     """(height, 2·height), true where the picture shows the scene."""
     usable = np.ones((height, 2 * height), bool)
     if source.mask:
+        data = storage.read_bytes(source.mask.location)
         try:
-            image = Image.open(io.BytesIO(storage.read_bytes(source.mask.location))).convert("RGBA")
+            image = Image.open(io.BytesIO(data)).convert("RGBA")
         except OSError:
             raise InputError(source.mask.location, "is not a readable image", "Save the mask as PNG") from None
         on_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
