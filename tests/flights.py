@@ -8,12 +8,12 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from scipy.spatial.transform import Rotation, Slerp
 
+from panoworld.curation.decoding import probe_source
 from panoworld.curation.planning import plan_flight
 from panoworld.curation.rotations import about_up
 from panoworld.curation.scan import join_scans, scan_segment
 from panoworld.curation.sources import find_sources
 from panoworld.geometry.poses import arc_length, interpolate
-from panoworld.media.footage import probe_footage
 from panoworld.media.video import ACCURATE, write_video
 from panoworld.simulation.raw_flights import record_log
 from panoworld.simulation.raw_settings import RawFlightSettings
@@ -28,7 +28,7 @@ def only_source(folder, settings):
 def scan_folder(folder, settings):
     """The scan of the one video in `folder`. Its frames' copies go to `folder`/dataset."""
     source = only_source(folder, settings)
-    footage = probe_footage(source.video.location, source.flight.layout)
+    footage = probe_source(source)
     scratch = str(folder / "dataset")
     parts = [scan_segment(source, footage, number, settings.height, scratch) for number in range(len(footage.segments))]
     return join_scans([scan for scan, _ in parts])

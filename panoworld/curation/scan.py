@@ -9,13 +9,14 @@ from PIL import Image
 
 from panoworld import storage
 from panoworld.arrays import Array, Floats
+from panoworld.curation.decoding import read_source
 from panoworld.curation.exposure import measure_exposure
 from panoworld.curation.records import Problem
 from panoworld.curation.sources import Source
 from panoworld.curation.tracking import Tracker
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import resize_panorama
-from panoworld.media.footage import Footage, read_segment
+from panoworld.media.footage import Footage
 
 TRACKING_HEIGHT = 480
 _COPY_QUALITY = 97
@@ -61,7 +62,7 @@ def scan_segment(
     times, exposures, copies, problem = [], [], [], None
     with storage.writing(copies_location(scratch, number)) as path, path.open("wb") as file:
         try:
-            for time, planes in read_segment(footage, footage.segments[number], decoded_height):
+            for time, planes in read_source(source, footage, footage.segments[number], decoded_height):
                 grey = resize_panorama(planes.luma, tracked_height)
                 tracker.add(grey)
                 times.append(time)

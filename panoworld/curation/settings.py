@@ -40,10 +40,13 @@ class FlightSettings(Settings):
     )
     layout: Annotated[str, AfterValidator(_known_layout)] = "auto"
     stabilisation: Stabilisation | Literal["auto"] = "auto"
+    camera: str = Field(
+        "panorama_original", coerce_numbers_to_str=True, description="Picks one of several series of pictures by name."
+    )
     split: Split | None = None
     caption: str = ""
 
-    @field_validator("log", "mount", "mask", "caption", "layout", "stabilisation", "split", mode="before")
+    @field_validator("log", "mount", "mask", "caption", "layout", "stabilisation", "camera", "split", mode="before")
     @classmethod
     def _as_typed(cls, value: Any, field: ValidationInfo) -> Any:
         """A key with nothing after it takes its default, and a choice may be in any letter case."""

@@ -1,7 +1,7 @@
 """From a listing to sources: each video with the logs beside it and what its flight.yaml files declare."""
 
-import hashlib
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -9,7 +9,9 @@ from panoworld import storage
 from panoworld.curation.records import Problem
 from panoworld.curation.settings import CurationSettings, FlightSettings
 from panoworld.errors import InputError
+from panoworld.media.file_hashes import hash_files
 from panoworld.media.flight_files import FlightFiles
+from panoworld.media.image_folders import RECORDER_FOLDER, RECORDER_LOG, is_frame
 from panoworld.media.pose_logs import LOG_SUFFIXES, PoseLog, read_pose_log
 from panoworld.settings import digest
 from panoworld.storage import StoredObject
@@ -20,7 +22,6 @@ CURATION_VERSION = 2
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts")
 UNSTITCHED_SUFFIXES = (".insv", ".360", ".osv")
 _APPLIED_AFTER_CUTTING = {"split", "caption", "test_fraction", "captioner"}
-_HASHED_AT_ONCE = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -33,22 +34,25 @@ class Source:
     """Set where the listing alone shows that the source cannot be used."""
     content: str | None = None
     """A hash of the files' bytes, once `hashed` has read them."""
+    is_folder: bool = False
+    """Whether `video` stands for a folder of pictures, with their total size and latest change."""
 
     @property
     def files(self) -> list[StoredObject]:
         return [file for file in (self.video, *self.logs, self.mask) if file]
 
     def hashed(self) -> Self:
-        content = hashlib.sha256()
-        for file in self.files:
-            with storage.open_file(file.location) as reader:
-                while block := reader.read(_HASHED_AT_ONCE):
-                    content.update(block)
-        return replace(self, content=content.hexdigest())
+        locations = [file.location for file in self.files]
+        if self.is_folder:
+            listed = storage.list_objects(self.video.location, recursive=False)
+            locations[:1] = [item.location for item in listed if is_frame(item.name)]
+        return replace(self, content=hash_files(locations))
 
     def key(self, settings: CurationSettings) -> str:
         """What clip ids are made from. It follows the files' content, and not where or when they were stored."""
-        values = settings.model_dump() | self.flight.model_dump() | ({"mask": "an image"} if self.mask else {})
+        values = settings.model_dump() | self.flight.model_dump()
+        if self.mask:
+            values["mask"] = "an image"
         values["filters"] |= {"scheme": settings.filters.scheme != "none", "min_quality": None}
         shaping = {name: value for name, value in values.items() if name not in _APPLIED_AFTER_CUTTING}
         return digest(CURATION_VERSION, self.video.name, [file.size for file in self.files], self.content, shaping)
@@ -99,20 +103,43 @@ def find_sources(location: str, settings: CurationSettings, skip: str) -> tuple[
             logs[stem].append(item)
         elif suffix in VIDEO_SUFFIXES + UNSTITCHED_SUFFIXES and (not one_file or item.location == location):
             videos.append(item)
-    if not videos:
+    folders = {} if one_file else _picture_folders(location, objects, logs.keys())
+    stems = {video: _split_suffix(video.location)[0] for video in videos} | folders
+    if not stems:
         cause = "holds no video" if storage.exists(location) else "does not exist"
-        raise InputError(location, cause, f"Give a folder of {', '.join(VIDEO_SUFFIXES)} files")
+        fix = f"Give a folder of {', '.join(VIDEO_SUFFIXES)} files, or one that holds a folder of pictures and its log"
+        raise InputError(location, cause, fix)
 
     flight_files = FlightFiles(item.location for item in objects)
     sources = []
-    for video in videos:
-        beside = logs.get(_split_suffix(video.location)[0], [])
+    for video, stem in stems.items():
+        beside = logs.get(stem, [])
         try:
-            sources.append(_pair(video, beside, flight_files, settings))
+            sources.append(replace(_pair(video, beside, flight_files, settings), is_folder=video in folders))
         except InputError as error:
             sources.append(Source(video, tuple(beside), problem=Problem.of(error)))
-    stems = {_split_suffix(video.location)[0] for video in videos}
-    return sources, [] if one_file else [log.location for stem in logs if stem not in stems for log in logs[stem]]
+    paired = set(stems.values())
+    return sources, [] if one_file else [log.location for stem in logs if stem not in paired for log in logs[stem]]
+
+
+def _picture_folders(root: str, objects: list[StoredObject], log_stems: Container[str]) -> dict[StoredObject, str]:
+    """Each folder of numbered pictures that has a log beside it and no video of its name, with that log's stem."""
+    pictures, filmed = defaultdict(list), set()
+    for item in objects:
+        folder, _, name = item.name.rpartition("/")
+        if folder and is_frame(name):
+            pictures[folder].append(item)
+        elif name.lower().endswith(VIDEO_SUFFIXES):
+            filmed.add(_split_suffix(item.location)[0])
+    found = {}
+    for name, items in pictures.items():
+        above, _, own = storage.join(root, name).rpartition("/")
+        wanted = [own.lower(), *[RECORDER_LOG] * (own.lower() == RECORDER_FOLDER)]
+        for stem in (f"{above}/{log}" for log in wanted):
+            if stem in log_stems and stem not in filmed:
+                size, changed = sum(item.size for item in items), max(item.modified_ns for item in items)
+                found[StoredObject(f"{above}/{own}", name, size, changed)] = stem
+    return found
 
 
 def _pair(video: StoredObject, logs: list[StoredObject], files: FlightFiles, settings: CurationSettings) -> Source:

@@ -1,11 +1,12 @@
 """What can be told about a source before its video is decoded."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from panoworld.curation.cutting import Cutter
+from panoworld.curation.decoding import probe_source
 from panoworld.curation.planning import too_short
 from panoworld.curation.positions import clean_positions
 from panoworld.curation.resampling import window_starts
@@ -13,8 +14,7 @@ from panoworld.curation.scan import read_mask
 from panoworld.curation.settings import CurationSettings
 from panoworld.curation.sources import Source
 from panoworld.geometry.poses import arc_length
-from panoworld.media.footage import Footage, probe_footage
-from panoworld.media.layouts import Layout
+from panoworld.media.footage import Footage
 from panoworld.media.pose_logs import PoseLog
 
 
@@ -38,7 +38,7 @@ class Survey:
 
 def survey_source(source: Source, settings: CurationSettings) -> Survey:
     """Refuses what is plainly unusable, so that it is never decoded."""
-    footage = probe_footage(source.video.location, cast(Layout, source.flight.layout))
+    footage = probe_source(source)
     read_mask(source, 64)
     frames = round(footage.seconds * footage.fps)
     if 0 < frames < settings.frames / 2:

@@ -168,7 +168,7 @@ class Tracker:
         for tried in (1, levels) if self._foreseen else (levels,):
             moved, likeness, noise = find_patches(self._patches, pyramid, attitude, expected, tried)
             near = np.linalg.norm(moved[:, 0] - expected[:, 0], axis=1) < self._pixel
-            self._foreseen = np.count_nonzero(near & (likeness > _LEAST_LIKENESS)) > _FORESEEN_SHARE * len(near)
+            self._foreseen = bool(np.sum(near & (likeness > _LEAST_LIKENESS)) > _FORESEEN_SHARE * len(near))
             if self._foreseen:
                 break
         return moved, likeness, noise

@@ -24,7 +24,7 @@ from panoworld.media.video import ACCURATE, to_bt709, to_pixels
 
 SEGMENT_FRAMES = 300
 LARGEST_FRAME = 8192 * 8192
-_CHECKED_FRAMES = 3
+CHECKED_FRAMES = 3
 _CHECKED_HEIGHT = 480
 _READ_AHEAD = 1 << 20
 _HALVED_FORMATS = ("yuv420p", "yuvj420p", "yuv420p10le", "yuv422p10le")
@@ -70,7 +70,7 @@ def probe_footage(location: str, layout: Layout) -> Footage:
         seconds = float(stream.duration * stream.time_base if stream.duration else (container.duration or 0) / 1e6)
         ticks = seconds / stream.time_base
         if layout == "auto":
-            marks = [first.pts + int(ticks * part / _CHECKED_FRAMES) for part in range(_CHECKED_FRAMES)]
+            marks = [first.pts + int(ticks * part / CHECKED_FRAMES) for part in range(CHECKED_FRAMES)]
             frames = [first, *_frames_at(container, stream, _key_frames(container, stream, marks, first.pts))]
             check_equirectangular([_to_rgb(frame, _CHECKED_HEIGHT) for frame in frames], location)
         count = max(1, round(seconds * fps / SEGMENT_FRAMES))

@@ -16,7 +16,7 @@ MOST_PIXELS = 16384 * 8192
 MOST_EXR_SAMPLES = 8192 * 4096 * 4
 """Pixels times channels, over all of a file's parts."""
 MOST_TRANSPARENT = 0.1
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "PPM")
 """Pillow knows many more, and some of them start other programs."""
 
 _EXR_MAGIC = b"\x76\x2f\x31\x01"
@@ -45,6 +45,11 @@ def decode_image(data: bytes, name: str, shorter_side: int) -> Image.Image:
         _check_pixels(image, name)
         image.draft(None, (shorter_side, shorter_side))
         return image
+
+
+def without_alpha(image: Image.Image, name: str) -> Image.Image:
+    with _decoding(name):
+        return image.convert("RGB") if image.mode == "RGBA" else image
 
 
 def as_rgb(image: Image.Image, name: str, shorter_side: int) -> Pixels:

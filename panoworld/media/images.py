@@ -7,7 +7,7 @@ from panoworld.arrays import Array, Pixels
 from panoworld.errors import InputError
 from panoworld.media import photo_sphere
 from panoworld.media.file_sizes import check_size, read_at_most
-from panoworld.media.image_files import as_rgb, decode_image
+from panoworld.media.image_files import MOST_PIXELS, as_rgb, decode_image, without_alpha
 from panoworld.media.layouts import Layout, check_equirectangular, check_sides, to_equirectangular
 
 LARGEST_FILE = 256 << 20
@@ -17,6 +17,12 @@ _SHRINK = "Save it smaller, or as JPEG"
 def read_panorama(location: str, height: int, layout: Layout = "auto") -> Pixels:
     """RGB of height × 2·height."""
     return decode_panorama(read_at_most(location, LARGEST_FILE, _SHRINK), location, height, layout)
+
+
+def read_frame(location: str, shorter_side: int = MOST_PIXELS) -> Pixels:
+    """RGB in the picture's own shape. A renderer's alpha is not a hole in the view, so it is ignored."""
+    image = decode_image(read_at_most(location, LARGEST_FILE, _SHRINK), location, shorter_side)
+    return as_rgb(without_alpha(image, location), location, shorter_side)
 
 
 def decode_panorama(data: bytes, name: str, height: int, layout: Layout = "auto") -> Pixels:

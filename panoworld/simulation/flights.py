@@ -16,7 +16,7 @@ from panoworld.simulation.planner import Planner
 from panoworld.simulation.renderer import render, render_depth
 from panoworld.simulation.scenes import Scene, make_scene
 from panoworld.simulation.settings import PATH_MODES, SIMULATOR_VERSION, SimulationSettings
-from panoworld.simulation.user_files import list_user_files
+from panoworld.simulation.user_files import hash_user_files
 from panoworld.simulation.worlds import make_world, relit
 
 LOWEST_ALTITUDE = (1.0, 2.2)
@@ -64,7 +64,7 @@ def simulate_flight(settings: SimulationSettings, index: int) -> Flight:
         heading = rng.uniform(-np.pi, np.pi)
     identity = settings.model_dump(exclude={"clips", "depth", "scene", "sky"})
     clip = Clip(
-        id=digest("simulated", SIMULATOR_VERSION, identity, list_user_files(settings), index),
+        id=digest("simulated", SIMULATOR_VERSION, identity, hash_user_files(settings), index),
         source=source,
         split=settings.split,
         caption=scene.caption,

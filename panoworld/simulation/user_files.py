@@ -1,5 +1,6 @@
 """The files that a user's scene and sky consist of. Light enough to call while a recipe is planned."""
 
+import functools
 import json
 import posixpath
 import struct
@@ -8,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from panoworld import storage
 from panoworld.errors import InputError
+from panoworld.media.file_hashes import hash_files
 from panoworld.media.file_sizes import check_size
 from panoworld.simulation.settings import SimulationSettings
 from panoworld.storage import StoredObject
@@ -22,6 +24,16 @@ def list_user_files(settings: SimulationSettings) -> list[StoredObject]:
     """Changes whenever one of them does."""
     scene = list(scene_files(settings.scene).values()) if settings.scene else []
     return [*scene, stored_file(settings.sky)] if settings.sky else scene
+
+
+def hash_user_files(settings: SimulationSettings) -> list[str]:
+    """The same for a copy of them somewhere else."""
+    return [_hash_once(file) for file in list_user_files(settings)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _hash_once(file: StoredObject) -> str:
+    return hash_files([file.location])
 
 
 def stored_file(location: str) -> StoredObject:

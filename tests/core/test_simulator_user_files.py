@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -101,8 +102,13 @@ def test_a_changed_file_changes_the_clip_and_the_step(gltf, changed):
     before = identities()
     assert identities() == before
     path = next(gltf.parent.glob("*.bin" if changed == "buffer" else "*.hdr"))
-    path.write_bytes(path.read_bytes() + b"\0" * 4 * (changed == "sky"))
+    path.write_bytes(path.read_bytes() + b"\0" * 4 if changed == "sky" else path.read_bytes()[:-1] + b"\1")
     assert all(new != old for new, old in zip(identities(), before, strict=True))
+
+
+def test_a_copy_of_the_files_elsewhere_gives_the_same_clip(gltf, tmp_path_factory):
+    copied = shutil.copytree(gltf.parent, tmp_path_factory.mktemp("elsewhere") / "copy", copy_function=shutil.copy)
+    assert fly(scene=str(copied / gltf.name)).clip.id == fly(scene=str(gltf)).clip.id
 
 
 @pytest.mark.parametrize(
