@@ -7,7 +7,7 @@ applied to its finished frames.
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import cv2
 import numpy as np
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str] | Trajectory | Floats
 """A path's name, a pose file, a Trajectory, or positions (N, 3) in the image's axes."""
+Pace = Literal["poses", "steady", "rescaled"]
+"""`poses`: a frame for each pose. `steady`: the poses are waypoints, flown at one step a frame. `rescaled`: a frame for
+each pose, with the path scaled to an average of one step a frame, for files whose unit of length is arbitrary."""
 
 # An output frame this close to a flown one, in steps, is that frame and not a blend.
 _SNAP = 0.05
@@ -48,6 +51,11 @@ class FlightPlan:
     def __len__(self) -> int:
         return len(self.offsets)
 
+    def poses(self, fps: float) -> Trajectory:
+        """Where each output frame is, in the image's axes, at its time in the video."""
+        positions = interpolate(self.offsets, np.arange(float(len(self.waypoints))), self.waypoints)
+        return Trajectory(np.arange(len(self)) / fps, positions, self.turns)
+
     def render(self, flown: Iterator[Pixels]) -> Iterator[Pixels]:
         """The output frames, from one frame for each waypoint."""
         before = after = next(flown)
@@ -61,23 +69,30 @@ class FlightPlan:
 
 
 def plan_flight(
-    path: PathLike, frames: int | None, clip: ClipShape, max_frames: int = MAX_FRAMES, log: "LogSettings | None" = None
+    path: PathLike,
+    frames: int | None,
+    clip: ClipShape,
+    max_frames: int = MAX_FRAMES,
+    log: "LogSettings | None" = None,
+    pace: Pace = "poses",
 ) -> FlightPlan:
-    """`frames` defaults to one for each pose given, or for a named path to the model's clip length."""
+    """`frames` defaults to what `pace` gives, or for a named path to the model's clip length."""
     if frames is not None and not 1 <= frames <= max_frames:
         raise InputError("frames", f"{frames} is not between 1 and {max_frames}", "Ask for a number in that range")
     trajectory = _trajectory(path, frames or clip.frames, clip.step, log)
-    if frames is not None and frames != len(trajectory):
+    if pace == "steady":
+        trajectory = _timed_by_distance(trajectory)
+        _check_length(1, trajectory.times[-1], clip.step, max_frames)
+        frames = frames or min(round(trajectory.times[-1] / clip.step) + 1, max_frames)
+    if frames is not None and (frames != len(trajectory) or pace == "steady"):
         trajectory = trajectory.at(np.linspace(trajectory.times[0], trajectory.times[-1], frames))
     trajectory = trajectory.relative_to_first()
+    if pace == "rescaled" and 0 < (length := arc_length(trajectory.positions)[-1]) < np.inf:
+        positions = trajectory.positions / length * (len(trajectory) - 1) * clip.step
+        trajectory = Trajectory(trajectory.times, positions, trajectory.rotations)
 
     flown = arc_length(trajectory.positions)
-    if len(trajectory) > max_frames or not flown[-1] / clip.step < max_frames:
-        raise InputError(
-            "trajectory",
-            f"has {len(trajectory)} poses over {flown[-1]:.6g} m; the limit is {max_frames} frames of {clip.step} m",
-            "Shorten it, and check that its positions are in metres",
-        )
+    _check_length(len(trajectory), flown[-1], clip.step, max_frames)
     if flown[-1] < _SNAP * clip.step:
         return FlightPlan(np.zeros((1, 3)), np.zeros(len(trajectory)), trajectory.orientations)
     steps = max(1, round(flown[-1] / clip.step))
@@ -85,6 +100,21 @@ def plan_flight(
     offsets = np.where(np.abs(offsets - offsets.round()) < _SNAP, offsets.round(), offsets)
     waypoints = interpolate(np.linspace(0, flown[-1], steps + 1), flown, trajectory.positions)
     return FlightPlan(waypoints, offsets, trajectory.orientations)
+
+
+def _check_length(poses: int, metres: float, step: float, max_frames: int) -> None:
+    if poses > max_frames:
+        cause = f"has {poses} poses; the limit is {max_frames} frames"
+        raise InputError("trajectory", cause, "Shorten it, or ask for fewer frames")
+    if not metres / step < max_frames:
+        cause = f"is {metres:.6g} m long; the limit is {max_frames} frames of {step} m"
+        raise InputError("trajectory", cause, "Shorten it, or if it is not in metres, set the pace to `rescaled`")
+
+
+def _timed_by_distance(trajectory: Trajectory) -> Trajectory:
+    """With metres flown for its times. Of several poses at one place, the first is kept."""
+    flown, kept = np.unique(arc_length(trajectory.positions), return_index=True)
+    return Trajectory(flown, trajectory.positions[kept], trajectory.orientations[kept])
 
 
 def _trajectory(path: PathLike, frames: int, step: float, log: "LogSettings | None") -> Trajectory:

@@ -77,6 +77,14 @@ class DualFisheye:
         return across * width / 4 - 0.5, (1 - up * radius) * height / 2 - 0.5
 
 
+def pinhole_rays(height: int, width: int, degrees: float) -> Floats:
+    """Unit float32 rays (height, width, 3) of an ordinary camera that looks forward and sees `degrees` across."""
+    focal = width / 2 / np.tan(np.radians(degrees) / 2)
+    left, up = np.meshgrid((width - 1) / 2 - np.arange(width), (height - 1) / 2 - np.arange(height))
+    rays = np.stack([np.full_like(left, focal), left, up], axis=-1)
+    return np.asarray(rays / np.linalg.norm(rays, axis=-1, keepdims=True), np.float32)
+
+
 Projection = Cube | DualFisheye
 
 _RIGHT_LEFT_UP_DOWN_FRONT_BACK = (

@@ -21,12 +21,17 @@ _REPEATABLE = {"x264-params": "cpu-independent=1"}
 
 
 def write_video(
-    location: str, frames: Iterable[Pixels], crf: int = 14, preset: str = "veryfast", fps: float = PLAYBACK_FPS
+    location: str,
+    frames: Iterable[Pixels],
+    crf: int = 14,
+    preset: str = "veryfast",
+    fps: float = PLAYBACK_FPS,
+    panoramic: bool = True,
 ) -> int:
-    """Encode frames as they arrive into a tagged H.264 panorama, and return how many there were."""
+    """Encode frames as they arrive into H.264, tagged as 360° if `panoramic`, and return how many there were."""
     converter = VideoReformatter()
     converted = (to_bt709(av.VideoFrame.from_ndarray(pixels, format="rgb24"), converter) for pixels in frames)
-    return encode_video(location, converted, crf, preset, fps)
+    return encode_video(location, converted, crf, preset, fps, panoramic=panoramic)
 
 
 def to_bt709(frame: av.VideoFrame, converter: VideoReformatter, size: tuple[int, int] | None = None) -> av.VideoFrame:
@@ -49,6 +54,7 @@ def encode_video(
     preset: str = "veryfast",
     fps: float = PLAYBACK_FPS,
     threads: int = 1,
+    panoramic: bool = True,
 ) -> int:
     """As `write_video`, for frames that are as `to_bt709` gives them. The bytes depend on the count of threads."""
     remaining = iter(frames)
@@ -66,7 +72,8 @@ def encode_video(
                 frame.pts = index
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
-        tag_equirectangular(path)
+        if panoramic:
+            tag_equirectangular(path)
     return index + 1
 
 

@@ -1,6 +1,8 @@
-"""Logs with a matrix for each frame: KITTI text and Matrix-3D JSON."""
+"""Logs with a matrix for each frame: KITTI text, Matrix-3D JSON and OmniRoam's transforms.json."""
 
 import json
+import re
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -27,15 +29,42 @@ def read_kitti(table: Table, settings: LogSettings) -> Samples:
 def read_matrix_json(data: bytes, name: str, settings: LogSettings) -> Samples:
     fix = "Give a JSON list with one 4×4 or 3×4 matrix for each frame"
     try:
-        matrices = np.array(json.load(open_text(data)), dtype=float)
+        document = json.load(open_text(data))
+        if isinstance(document, dict) and "per_image" in document:
+            return _read_omniroam(document["per_image"], name, settings)
+        matrices = np.array(document, dtype=float)
     except json.JSONDecodeError as error:
         raise InputError(name, f"line {error.lineno} is not valid JSON ({error.msg})", fix) from None
+    except InputError:
+        raise
     except (ValueError, TypeError, OverflowError, RecursionError):
         matrices = np.empty(0)
     if matrices.shape[1:] not in ((4, 4), (3, 4)):
         raise InputError(name, "is not a list of camera matrices", fix)
     return _samples(
         matrices, Source(name, np.arange(len(matrices)) + 1, "matrix"), "matrices", "world_to_camera", settings
+    )
+
+
+def _read_omniroam(images: Any, name: str, settings: LogSettings) -> Samples:
+    """Translations are forward, up and right. The camera never turns: OmniRoam's own reader ignores the rotations."""
+    try:
+        matrices = {
+            int(frame[1]): entry["transform_matrix"]
+            for image, entry in images.items()
+            if (frame := re.match(r"pano_camera0/frame_(\d{1,9})\.", image))
+        }
+        frames = np.array(sorted(matrices))
+        forward, up, right = np.stack([matrices[frame] for frame in frames]).astype(float)[:, :3, 3].T
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+        cause = "has a `per_image` without a 4×4 `transform_matrix` for each pano_camera0/frame_N"
+        raise InputError(name, cause, "Give the transforms.json that OmniRoam wrote") from None
+    scale, source = settings.scale or 1, Source(name, frames, "frame")
+    positions = np.column_stack([forward, -right, up]) * scale
+    source.refuse(~np.isfinite(positions).all(axis=1), "has an entry that is not a finite number")
+    notes = [f"OmniRoam axes (x forward, y up, z right); {scale:g} m a unit", "one matrix a frame"]
+    return Samples(
+        source, "omniroam", "frames", frames - float(frames[0]), positions, Rotation.identity(len(frames)), notes=notes
     )
 
 
