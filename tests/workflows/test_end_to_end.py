@@ -200,7 +200,7 @@ def test_jobs_outlive_a_replica_and_the_server(generated, home, workspace, photo
         left_over = submit(**arc)
         server.send_signal(signal.SIGTERM)
         assert server.wait(120) == 0
-    assert not storage.exists(f"{workspace}/jobs/{left_over.rpartition('/')[2]}/video.mp4")
+    assert not storage.exists(f"{workspace}/jobs/{left_over.rpartition('/')[2]}/outcome.json")
 
     with started(home, *serve, PANOWORLD_API_TOKEN="a-secret") as server:
         client = connect(server)

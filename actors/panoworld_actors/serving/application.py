@@ -6,69 +6,99 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Callable
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import ray
 from ray import serve
 
 from panoworld import storage
 from panoworld.errors import InputError
-from panoworld.generation.settings import BundleConfig
+from panoworld.generation.settings import REGISTRY_SCHEME
+from panoworld.settings import Settings
 from panoworld_actors.bundles import read_config
 from panoworld_actors.resources import require
 from panoworld_actors.runtime import ray_session
-from panoworld_actors.serving.dispatcher import Dispatcher
-from panoworld_actors.serving.generator import Generator
+from panoworld_actors.serving.deployments import GENERATOR, INGRESS, Ingress, Launch, Replica
 from panoworld_actors.serving.job_store import JobStore
-from panoworld_actors.serving.routes import build_api
+from panoworld_actors.serving.pipelines import Loader, load_and_fly
+from panoworld_actors.serving.releases import ModelSource
 from panoworld_actors.serving.settings import TOKEN_VARIABLE, ServingSettings
+from panoworld_actors.tracking import tracking_uri
 
 _APPLICATION = "panoworld"
-_LONGEST_JOB_SECONDS = 24 * 3600
+_LONGEST_WORK_SECONDS = 24 * 3600
+_REQUESTS_AT_ONCE = 200
 
 
-class _Ingress:
-    async def __init__(  # type: ignore[misc]  # Serve awaits it in the loop that the routes run in
-        self, generator: Any, jobs: JobStore, model: BundleConfig, settings: ServingSettings, token: str | None
-    ) -> None:
-        _listen_on_node_address()
-        dispatcher = Dispatcher(jobs, generator.generate.remote, settings.max_jobs)
-        for job_id in jobs.pending():
-            dispatcher.start(job_id)
-        self._api = build_api(jobs, dispatcher, model, settings, token)
-
-    def __serve_build_asgi_app__(self) -> Any:
-        return self._api
+class _Arguments(Settings):
+    model: str
+    workspace: str
+    settings: ServingSettings = ServingSettings()
 
 
-class _Replica(Generator):
-    def __init__(self, jobs: JobStore, settings: ServingSettings) -> None:
-        _listen_on_node_address()
-        super().__init__(jobs, settings)
+def from_arguments(arguments: Mapping[str, Any]) -> Any:
+    """The `import_path` for a Serve config or a RayService, whose `args` are `model`, `workspace` and `settings`."""
+    parsed = _Arguments.parse(arguments, "args")
+    parsed.settings.check_token()
+    return build_application(parsed.model, parsed.workspace, parsed.settings)
 
 
-def build_application(model: str, workspace: str, settings: ServingSettings) -> Any:
-    jobs = JobStore(storage.join(storage.absolute(workspace), "jobs"), model)
-    generator = serve.deployment(
-        _Replica,
-        name="generator",
-        max_ongoing_requests=1,
-        graceful_shutdown_timeout_s=_LONGEST_JOB_SECONDS,
-        ray_actor_options={"num_cpus": settings.cpus_per_replica, "num_gpus": int(settings.device == "cuda")},
-        autoscaling_config={
-            "min_replicas": settings.min_replicas,
-            "max_replicas": settings.max_replicas,
-            "target_ongoing_requests": 1,
-            "upscale_delay_s": 5,
-            "downscale_delay_s": settings.idle_seconds,
-            "look_back_period_s": 12,
-        },
-    ).bind(jobs, settings)
-    ingress = serve.deployment(
-        serve.ingress()(_Ingress), name="api", max_ongoing_requests=100, ray_actor_options={"num_cpus": 0}
+def build_application(model: str, workspace: str, settings: ServingSettings, load: Loader = load_and_fly) -> Any:
+    workspace = storage.absolute(workspace)
+    model = model if model.startswith(REGISTRY_SCHEME) else storage.absolute(model)
+    source = ModelSource(model, workspace, uuid.uuid4().hex)
+    first = source.fetch(source.version())
+    if not source.can_move:
+        read_config(first.location)  # what is no bundle is refused before Ray starts
+    launch = Launch(
+        source, first, JobStore(storage.join(workspace, "jobs"), model, settings.keep_hours * 3600), settings
     )
-    return ingress.bind(generator, jobs, read_config(model), settings, os.environ.get(TOKEN_VARIABLE))
+    logging = {"encoding": "JSON", "logs_dir": _log_folder(workspace)}
+    # metrics_interval_s is deprecated for an environment variable, which we cannot set on somebody's cluster.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        generator = serve.deployment(
+            Replica,
+            name=GENERATOR,
+            max_ongoing_requests=settings.max_replicas + settings.max_flights + 1,  # all that the ingress ever sends
+            graceful_shutdown_timeout_s=_LONGEST_WORK_SECONDS,
+            ray_actor_options={"num_cpus": settings.cpus_per_replica, "num_gpus": int(settings.device == "cuda")},
+            logging_config=logging,
+            autoscaling_config={
+                "min_replicas": settings.min_replicas,
+                "max_replicas": settings.max_replicas,
+                "target_ongoing_requests": 1,
+                "upscale_delay_s": 3,
+                "downscale_delay_s": settings.idle_seconds,
+                "metrics_interval_s": 2,
+                "look_back_period_s": 4,
+            },
+        ).bind(launch, load)
+    ingress = serve.deployment(
+        serve.ingress()(Ingress),
+        name=INGRESS,
+        max_ongoing_requests=_REQUESTS_AT_ONCE + 2 * settings.max_flights,
+        max_constructor_retry_count=1,
+        ray_actor_options={"num_cpus": 0},
+        logging_config=logging,
+    )
+    return ingress.bind(generator, launch, os.environ.get(TOKEN_VARIABLE), tracking_uri(workspace))
+
+
+@contextlib.contextmanager
+def serving(application: Any, port: int, settings: ServingSettings) -> Iterator[str]:
+    """Gives the server's URL."""
+    with ray_session():
+        if not os.environ.get("RAY_ADDRESS"):  # a cluster may grow to fit
+            each = {"CPU": settings.cpus_per_replica, "GPU": settings.device == "cuda"}
+            require("serve", each, max(settings.min_replicas, 1))
+        serve.start(http_options={"host": str(settings.host), "port": port})
+        try:
+            _deploy(application)
+            yield f"http://{settings.host if settings.host.version == 4 else f'[{settings.host}]'}:{port}"
+        finally:
+            serve.delete(_APPLICATION, _blocking=False)
 
 
 def serve_until_stopped(
@@ -78,38 +108,25 @@ def serve_until_stopped(
     application = build_application(model, workspace, settings)
     with ray_session(), contextlib.suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if not os.environ.get("RAY_ADDRESS"):  # a cluster may grow to fit
-            require(
-                "serve",
-                {"CPU": settings.cpus_per_replica, "GPU": settings.device == "cuda"},
-                max(settings.min_replicas, 1),
-            )
-        serve.start(http_options={"host": str(settings.host), "port": port})
-        try:
-            _deploy(application)
-            on_ready(f"http://{settings.host if settings.host.version == 4 else f'[{settings.host}]'}:{port}")
-            print("Serving until Ctrl-C.", file=sys.stderr)
+        with serving(application, port, settings) as url:
+            on_ready(url)
+            logs = _log_folder(storage.absolute(workspace)) or "Ray's log folder, under serve/"
+            print(f"The explorer is at {url}/ and the logs are in {logs}. Serving until Ctrl-C.", file=sys.stderr)
             while True:
                 time.sleep(3600)
-        finally:
-            serve.delete(_APPLICATION, _blocking=False)
+
+
+def _log_folder(workspace: str) -> str | None:
+    """None leaves the logs with Ray's own, which is where a cluster collects them."""
+    is_here = not workspace.startswith(storage.S3) and not os.environ.get("RAY_ADDRESS")
+    return storage.join(workspace, "logs") if is_here else None
 
 
 def _deploy(application: Any) -> None:
     try:
         serve.run(application, name=_APPLICATION)
     except RuntimeError:  # Serve passes on a replica's failure only as text
-        generator = serve.status().applications[_APPLICATION].deployments["generator"]
-        if refusal := re.search(r"errors\.InputError: (.+?): (.+)\. (.+)\.$", generator.message, re.MULTILINE):
+        ingress = serve.status().applications[_APPLICATION].deployments[INGRESS]
+        if refusal := re.search(r"errors\.InputError: (.+?): (.+)\. (.+)\.$", ingress.message, re.MULTILINE):
             raise InputError(refusal[1], refusal[2], refusal[3]) from None
         raise
-
-
-def _listen_on_node_address() -> None:
-    """After its constructor, a Serve replica opens a gRPC port on every interface, with no setting to change that."""
-    from ray._common.network_utils import build_address
-    from ray._common.tls_utils import add_port_to_grpc_server
-    from ray.serve._private import replica
-
-    address = build_address(ray.util.get_node_ip_address(), 0)
-    replica.add_port_to_grpc_server = lambda server, _everywhere: add_port_to_grpc_server(server, address)

@@ -1,47 +1,108 @@
-"""Keeps a call to the generators open for each unfinished job, which is the backlog that they scale on."""
+"""The queue of unfinished jobs.
+
+As many calls to the generators are kept open as there may be replicas. Serve scales on those and on open flights, and
+neither a flight nor a new version's trial waits behind the rest of the queue.
+"""
 
 import asyncio
 import contextlib
-import logging
+import itertools
+import time
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
 
 from panoworld_actors.serving.job_store import JobStore
+from panoworld_actors.serving.settings import ServingSettings
+from panoworld_actors.serving.telemetry import Metrics, log_event, log_failure
 
-_ATTEMPTS = 3
-_log = logging.getLogger("ray.serve")
+_ATTEMPTS = 5
+_SWEEP_SECONDS = 60
+
+
+@dataclass(order=True)
+class _Ticket:
+    number: int
+    job_id: str = field(compare=False)
+    failures: int = field(default=0, compare=False)
 
 
 class Dispatcher:
-    """Used from one event loop."""
+    """Used from one event loop. `offer` answers False if it reached a replica that is busy with another job."""
 
-    def __init__(self, jobs: JobStore, generate: Callable[[str], Awaitable[None]], capacity: int) -> None:
-        self._jobs, self._generate, self._capacity = jobs, generate, capacity
-        self._calls: dict[str, asyncio.Task[None]] = {}
+    def __init__(
+        self, jobs: JobStore, offer: Callable[[str], Awaitable[bool]], settings: ServingSettings, metrics: Metrics
+    ) -> None:
+        self._jobs, self._offer, self._settings, self._metrics = jobs, offer, settings, metrics
+        self._backlog: dict[str, _Ticket] = {}
+        self._queue: asyncio.PriorityQueue[_Ticket] = asyncio.PriorityQueue()
+        self._numbers = itertools.count()
         self._being_accepted = 0
+        metrics.backlog.set_function(lambda: len(self._backlog))
+
+    async def run(self) -> None:
+        await asyncio.gather(self._sweep(), *(self._work() for _ in range(self._settings.max_replicas)))
 
     @contextlib.contextmanager
     def place(self) -> Iterator[bool]:
         """Hold a place in the queue while a request is checked. Says whether there was one."""
         self._being_accepted += 1
         try:
-            yield len(self._calls) + self._being_accepted <= self._capacity
+            yield len(self._backlog) + self._being_accepted <= self._settings.max_jobs
         finally:
             self._being_accepted -= 1
 
-    def start(self, job_id: str) -> None:
-        self._calls[job_id] = asyncio.create_task(self._see_through(job_id))
-        self._calls[job_id].add_done_callback(lambda _: self._calls.pop(job_id))
+    def add(self, job_id: str) -> None:
+        if job_id not in self._backlog:
+            self._backlog[job_id] = _Ticket(next(self._numbers), job_id)
+            self._queue.put_nowait(self._backlog[job_id])
 
-    def drop(self, job_id: str) -> None:
-        if call := self._calls.get(job_id):
-            call.cancel()
+    async def cancel(self, job_id: str) -> None:
+        """A replica that has begun it keeps its call open until it has noticed, and so is not scaled away."""
+        if await asyncio.to_thread(self._jobs.end, job_id, "cancelled"):
+            self._count_ending(job_id, "cancelled")
+        self._backlog.pop(job_id, None)
 
-    async def _see_through(self, job_id: str) -> None:
-        for attempt in range(_ATTEMPTS):
+    async def _sweep(self) -> None:
+        """Take up what an earlier server or a storage outage left unfinished, and remove what has expired."""
+        while True:
             try:
-                return await self._generate(job_id)
+                for job_id in await asyncio.to_thread(self._jobs.pending):
+                    self.add(job_id)
+                await asyncio.to_thread(self._jobs.remove_expired)
             except Exception:
-                _log.exception("attempt %d at job %s failed", attempt + 1, job_id)
-                await asyncio.sleep(2**attempt)
-        error = f"The generator failed {_ATTEMPTS} times. The server's log has the cause."
-        return await asyncio.to_thread(self._jobs.end, job_id, "failed", error)
+                log_failure("sweep_failed")
+            await asyncio.sleep(min(_SWEEP_SECONDS, self._jobs.keep_seconds))
+
+    async def _work(self) -> None:
+        while True:
+            ticket = await self._queue.get()
+            try:
+                while self._backlog.get(ticket.job_id) is ticket:
+                    if await self._attempt(ticket):
+                        self._backlog.pop(ticket.job_id, None)
+            except Exception:
+                ticket.failures += 1
+                log_failure("attempt_failed", job=ticket.job_id, attempt=ticket.failures)
+                wait = self._settings.retry_seconds * 3 ** (min(ticket.failures, _ATTEMPTS - 1) - 1)
+                asyncio.get_running_loop().call_later(
+                    wait * (ticket.failures != _ATTEMPTS), self._queue.put_nowait, ticket
+                )
+
+    async def _attempt(self, ticket: _Ticket) -> bool:
+        """Says whether the job has ended."""
+        job = await asyncio.to_thread(self._jobs.get, ticket.job_id)
+        if not job or job.has_ended or ticket.failures >= _ATTEMPTS:
+            error = f"The generator failed {_ATTEMPTS} times. The server's log has the cause."
+            if await asyncio.to_thread(self._jobs.end, ticket.job_id, "failed", error):
+                self._count_ending(ticket.job_id, "failed")
+            return True
+        if not await self._offer(job.id):
+            return False
+        if self._backlog.get(job.id) is ticket:
+            self._metrics.job_seconds.observe(time.time() - job.created_at)
+            self._count_ending(job.id, "completed")
+        return True
+
+    def _count_ending(self, job_id: str, status: str) -> None:
+        self._metrics.jobs.labels(status).inc()
+        log_event(f"job_{status}", job=job_id)

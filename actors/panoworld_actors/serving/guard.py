@@ -4,12 +4,22 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_OPEN_PATHS = ("/healthz",)
+SUBPROTOCOL = "panoworld"
+EXPLORER_PATH = "/explorer"
+_SAFETY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' blob:; media-src blob:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 
 class Guard:
@@ -27,19 +37,26 @@ class Guard:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > self._max_bytes:
+            if max(received, len(message.get("bytes") or b"")) > self._max_bytes:
                 raise self._too_large()
             return message
 
-        await self._app(scope, counted, send)
+        async def with_safety_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_SAFETY_HEADERS)
+            await send(message)
+
+        await self._app(scope, counted, with_safety_headers)
 
     def _refusal(self, scope: Scope) -> HTTPException | None:
-        headers = Headers(scope=scope)
-        if scope["path"] in _OPEN_PATHS:
+        headers, path = Headers(scope=scope), scope["path"]
+        if path == "/healthz":
             return None
         if self._token:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token.encode()):
+            is_explorer = path == "/" or path.startswith(
+                f"{EXPLORER_PATH}/"
+            )  # it holds no data, and asks for the token
+            if not is_explorer and not _has_token(scope, headers, self._token.encode()):
                 return HTTPException(401, "Send the token as `Authorization: Bearer`.", {"WWW-Authenticate": "Bearer"})
         elif not self._is_local(scope["client"][0], headers):
             return HTTPException(403, "Without a token, this server answers only its own machine and pages.")
@@ -60,3 +77,12 @@ class Guard:
         return HTTPException(
             413, f"The request is over the limit of {self._max_bytes >> 20} MiB. Send a smaller image."
         )
+
+
+def _has_token(scope: Scope, headers: Headers, token: bytes) -> bool:
+    """A browser can put no header on a WebSocket, and a URL would be logged, so it sends a subprotocol."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return hmac.compare_digest(given.encode("latin-1"), token)
+    expected = f"bearer.{token.hex()}".encode()
+    return any(hmac.compare_digest(offered.encode(), expected) for offered in scope.get("subprotocols", ()))

@@ -1,0 +1,146 @@
+"""Which version of the model is served, and how a new one takes over."""
+
+import asyncio
+import collections
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from panoworld import storage
+from panoworld.errors import InputError
+from panoworld.generation.settings import REGISTRY_SCHEME, BundleConfig
+from panoworld.settings import Settings, digest
+from panoworld_actors.bundles import read_config
+from panoworld_actors.registry import _find_version, fetch_model
+from panoworld_actors.serving.telemetry import Metrics, log_event, log_failure
+
+_ATTEMPTS = 3
+
+
+class Release(Settings):
+    version: str
+    """`models:/NAME/VERSION`, or the location of a bundle that is not from the registry."""
+    location: str
+
+
+class Description(BaseModel):
+    model: str = Field(description="The version that new work gets.")
+    height: int
+    width: int
+    step: float = Field(description="Metres a frame at full speed.")
+    clip_frames: int = Field(description="The length of a named path, unless `frames` is given.")
+    chunk_frames: int | None = Field(description="The moves in one of a flight's controls. Null if it cannot stream.")
+
+
+@dataclass(frozen=True)
+class Served:
+    release: Release
+    config: BundleConfig
+
+    def description(self) -> Description:
+        config = self.config
+        return Description(
+            model=self.release.version,
+            height=config.default_height,
+            width=2 * config.default_height,
+            step=config.clip.step,
+            clip_frames=config.clip.frames,
+            chunk_frames=config.chunk_frames if config.causal else None,
+        )
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """The model that a server was asked for."""
+
+    model: str
+    workspace: str
+    launch: str
+    """Tells this server's own record from one that an earlier server left."""
+
+    @property
+    def can_move(self) -> bool:
+        return self.model.startswith(REGISTRY_SCHEME) and "@" in self.model
+
+    def version(self) -> str:
+        if not self.can_move:
+            return self.model
+        found = _find_version(self.model, self.workspace)
+        return f"{REGISTRY_SCHEME}{found.name}/{found.version}"
+
+    def fetch(self, version: str) -> Release:
+        return Release(version=version, location=fetch_model(version, self.workspace))
+
+    def record(self, release: Release) -> None:
+        storage.write_json(self._record, {"launch": self.launch, "release": release.model_dump()})
+
+    def last_good(self, of_this_launch: bool) -> Release | None:
+        record: dict[str, Any] = storage.read_json(self._record) if storage.exists(self._record) else {}
+        if not record or (of_this_launch and record["launch"] != self.launch):
+            return None
+        return Release(**record["release"])
+
+    @property
+    def _record(self) -> str:
+        return storage.join(self.workspace, "serving", f"{digest(self.model)}.json")
+
+
+class Releases:
+    """`current` changes only to a version that a replica has loaded and flown."""
+
+    current: Served
+
+    def __init__(self, source: ModelSource, try_out: Callable[[Release], Awaitable[None]], metrics: Metrics) -> None:
+        self._source, self._try_out, self._metrics = source, try_out, metrics
+        self._failures: collections.Counter[str] = collections.Counter()
+
+    async def start(self, first: Release) -> None:
+        """If `first` is broken, the version that this workspace last served under the same name stands in."""
+        if proven := await asyncio.to_thread(self._source.last_good, of_this_launch=True):
+            return await self._take_over(proven)  # only the ingress has restarted
+        try:
+            await self._try_out(first)
+        except Exception as error:
+            earlier = await asyncio.to_thread(self._source.last_good, of_this_launch=False)
+            if earlier in (None, first):
+                raise
+            self._count_failure(first.version, error)
+            await self._try_out(first := earlier)
+        return await self._take_over(first)
+
+    async def follow(self, seconds: float) -> None:
+        while self._source.can_move:
+            await asyncio.sleep(seconds)
+            try:
+                await self.refresh()
+            except Exception:
+                log_failure("alias_unreadable", alias=self._source.model)
+
+    async def refresh(self) -> None:
+        version = await asyncio.to_thread(self._source.version)
+        # Moving the alias away and back gives a refused version another chance.
+        self._failures = collections.Counter({version: self._failures[version]})
+        if version == self.current.release.version or self._failures[version] >= _ATTEMPTS:
+            return
+        release = await asyncio.to_thread(self._source.fetch, version)
+        try:
+            await self._try_out(release)
+        except Exception as error:
+            self._count_failure(version, error)
+        else:
+            await self._take_over(release)
+
+    async def _take_over(self, release: Release) -> None:
+        config = await asyncio.to_thread(read_config, release.location)
+        await asyncio.to_thread(self._source.record, release)
+        self.current = Served(release, config)
+        self._metrics.model.info({"model": release.version})
+        log_event("model_took_over", model=release.version)
+
+    def _count_failure(self, version: str, error: Exception) -> None:
+        """Anything but an InputError may be the replica's fault, and is tried again."""
+        self._failures[version] += _ATTEMPTS if isinstance(error, InputError) else 1
+        self._metrics.refusals.inc()
+        log_failure("model_refused", model=version)

@@ -1,0 +1,134 @@
+"""The server on Ray Serve, under load and with faults. PANOWORLD_LOAD_JOBS=200 runs it at full size."""
+
+import collections
+import contextlib
+import io
+import itertools
+import json
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import av
+import httpx
+import psutil
+import pytest
+
+from panoworld import InputError
+from panoworld_actors.serving.application import build_application, serving
+from panoworld_actors.serving.settings import ServingSettings
+from tests.servers import ALIAS, metric, release, spoiled
+from tests.support import free_port, wait_for
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
+JOBS, CLIENTS, FRAMES = int(os.environ.get("PANOWORLD_LOAD_JOBS", "40")), 20, 17
+SETTINGS = ServingSettings(min_replicas=0, idle_seconds=3, cpus_per_replica=0.5, follow_seconds=1)
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return tmp_path_factory.mktemp("workspace")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _stop_serve(ray_cluster):
+    from ray import serve
+
+    yield
+    serve.shutdown()
+
+
+PORT = free_port()
+
+
+def test_a_broken_model_is_refused_at_the_start(trained, tmp_path):
+    application = build_application(str(spoiled(trained, tmp_path / "model", "cut")), str(tmp_path), SETTINGS)
+
+    with pytest.raises(InputError, match=r"dprc\.safetensors: is damaged"), serving(application, PORT, SETTINGS):
+        pass
+
+
+@pytest.fixture(scope="module")
+def client(trained, workspace):
+    release(workspace, trained.folder)
+    with (
+        serving(build_application(ALIAS, str(workspace), SETTINGS), PORT, SETTINGS) as url,
+        httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
+    ):
+        yield client
+
+
+def replicas(client):
+    return int(metric(client, "panoworld_replicas"))
+
+
+def generator_processes():
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found += [child] * ("panoworld:generator" in " ".join(child.cmdline()))
+    return found
+
+
+def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(client, workspace, trained, photo):
+    two_replicas, moved, counts = threading.Event(), threading.Event(), []
+
+    def submit(key, frames=FRAMES):
+        fields = {"files": {"image": photo.read_bytes()}, "data": {"frames": frames}}
+        response = client.post("/v1/videos", headers={"Idempotency-Key": key}, **fields)
+        assert response.status_code == 202, response.text
+        return response.json()["id"]
+
+    def status(job_id):
+        return client.get(f"/v1/videos/{job_id}").raise_for_status().json()
+
+    def caller(number):
+        """Its jobs come in three waves, so that the faults fall among them however fast the machine is."""
+        keys, ids = [f"job {index}" for index in range(number, JOBS, CLIENTS)], []
+        for key in keys:
+            wave = 3 * int(key.split()[1]) // JOBS
+            assert not wave or (two_replicas, moved)[wave - 1].wait(600)
+            ids.append(submit(key))
+        assert submit(keys[0]) == ids[0]
+        for job_id in ids:
+            wait_for(lambda job_id=job_id: status(job_id)["status"] not in ("queued", "in_progress"), 900, interval=2)
+        return [status(job_id) for job_id in ids]
+
+    def reaches(count):
+        counts.append(replicas(client))
+        return counts[-1] == count
+
+    wait_for(lambda: reaches(0), 300, interval=0.5)
+    counts, started = [0], time.monotonic()
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        try:
+            callers = pool.map(caller, range(CLIENTS))
+            long_jobs = [submit(f"long {index}", 2001) for index in range(6)]
+            wait_for(lambda: reaches(2), 300, interval=0.5)
+            two_replicas.set()
+            long_jobs += [submit(f"long {index}", 2001) for index in range(6, 8)]
+            wait_for(lambda: [status(job_id)["status"] for job_id in long_jobs].count("in_progress") == 2, 600, 0.5)
+            generator_processes()[0].kill()
+            second = release(workspace, trained.folder)
+            wait_for(lambda: metric(client, "panoworld_model_info", model=second), 300, interval=0.5)
+        finally:
+            two_replicas.set()
+            moved.set()
+        jobs = [job for own in callers for job in own]
+    jobs += map(status, long_jobs)
+    seconds = time.monotonic() - started
+    wait_for(lambda: reaches(0) and not generator_processes(), 300, interval=0.5)
+
+    assert len({job["id"] for job in jobs}) == JOBS + len(long_jobs)
+    assert {job["status"] for job in jobs} == {"completed"}
+    assert {job["model"] for job in jobs} == {"models:/flier/1", second}
+    for job in jobs:
+        video = client.get(f"/v1/videos/{job['id']}/content").content
+        assert [path.read_bytes() for path in (workspace / "jobs" / job["id"]).rglob("video.mp4")] == [video]
+        assert av.open(io.BytesIO(video)).streams.video[0].frames == job["frames"]
+    logged = [json.loads(line) for log in (workspace / "logs").glob("*_api_*") for line in log.read_text().splitlines()]
+    events = collections.Counter(entry["message"] for entry in logged if "job" in entry)
+    assert events["job_accepted"] == events["job_completed"] == len(jobs)
+    assert events["attempt_failed"] >= 1
+    print(f"{len(jobs)} jobs in {seconds:.0f} s, {dict(events)}, replicas {[n for n, _ in itertools.groupby(counts)]}")
