@@ -15,9 +15,13 @@ from typing import IO, Any, cast
 from pyarrow import fs
 
 from panoworld.errors import InputError
+from panoworld.redaction import redact
 
 S3 = "s3://"
 PARTIAL_SUFFIX = ".partial"
+PATIENCE_SECONDS = 50
+"""How long S3 may be away before a request fails."""
+_RETRIES = 11  # after 0, 50, 100, 200 ms and so on, which add up to that patience
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,11 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """The form of a location that means the same in every process."""
     text = os.fspath(location)
     if text.startswith(S3):
+        if set(text.removeprefix(S3).partition("/")[0]) & set(":@?"):
+            raise InputError("an s3:// URI", "holds credentials or options", "Put them in the AWS_* variables")
         return text.rstrip("/")
     if "://" in text:
-        raise InputError(text, "is not a local path or an s3:// URI", "Copy it to one of those")
+        raise InputError(redact(text), "is not a local path or an s3:// URI", "Copy it to one of those")
     return str(Path(text).expanduser().resolve())
 
 
@@ -49,15 +55,21 @@ def parent(location: str) -> str:
 
 def resolve(location: str) -> tuple[fs.FileSystem, str]:
     if location.startswith(S3):
-        path = location.removeprefix(S3).rstrip("/")
-        return _bucket_filesystem(path.partition("/")[0], os.environ.get("AWS_ENDPOINT_URL")), path
+        path = absolute(location).removeprefix(S3)
+        return _bucket_filesystem(path.partition("/")[0], s3_endpoint()), path
     return fs.LocalFileSystem(), absolute(location)
 
 
+def s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
+
+
 @functools.cache
-def _bucket_filesystem(bucket: str, _endpoint: str | None) -> fs.FileSystem:
-    # Unlike the S3FileSystem constructor, from_uri honours AWS_ENDPOINT_URL.
-    return fs.FileSystem.from_uri(S3 + bucket)[0]
+def _bucket_filesystem(bucket: str, endpoint: str | None) -> fs.FileSystem:
+    region = fs.FileSystem.from_uri(S3 + bucket)[0].region  # AWS is asked for it only where there is no endpoint
+    return fs.S3FileSystem(
+        region=region, endpoint_override=endpoint, retry_strategy=fs.AwsDefaultS3RetryStrategy(_RETRIES)
+    )
 
 
 def exists(location: str) -> bool:
@@ -65,8 +77,11 @@ def exists(location: str) -> bool:
     return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
 
 
-def list_objects(location: str, recursive: bool = True) -> list[StoredObject]:
-    """Every finished object at or below `location`, by name. Empty if there is nothing there."""
+def list_objects(location: str, recursive: bool = True, unfinished: bool = False) -> list[StoredObject]:
+    """Every finished object at or below `location`, by name. Empty if there is nothing there.
+
+    S3 is asked a page of 1000 at a time. `unfinished` adds the files that are being written, or were at a crash.
+    """
     filesystem, path = resolve(location)
     scheme = S3 if location.startswith(S3) else ""
     top = filesystem.get_file_info(path)
@@ -77,9 +92,16 @@ def list_objects(location: str, recursive: bool = True) -> list[StoredObject]:
     objects = [
         StoredObject(scheme + info.path, info.path[len(path) :].lstrip("/"), info.size, info.mtime_ns)
         for info in found
-        if info.is_file and not info.path.endswith(PARTIAL_SUFFIX)
+        if info.is_file and (unfinished or not info.path.endswith(PARTIAL_SUFFIX))
     ]
     return sorted(objects, key=lambda item: item.name)
+
+
+def list_folders(location: str) -> list[str]:
+    """The names of the folders directly in `location`."""
+    filesystem, path = resolve(location)
+    found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
+    return sorted(info.base_name for info in found if info.type == fs.FileType.Directory)
 
 
 def open_file(location: str) -> IO[bytes]:

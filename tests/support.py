@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -27,6 +29,26 @@ def panoworld_json(*arguments, **options):
     finished = panoworld(*arguments, "--json", **options)
     assert finished.returncode == 0, finished.stderr[-4000:]
     return json.loads(finished.stdout)
+
+
+@contextlib.contextmanager
+def background(command, log, env=None, **options):
+    """A process whose standard error goes to the file `log`. Nothing that it started outlives the block."""
+    with Path(log).open("w") as stderr:
+        options = {"stdout": stderr, "stderr": stderr, "env": env or os.environ, **options}
+        process = psutil.Popen(list(map(str, command)), **options)
+    try:
+        yield process
+    finally:
+        kill_family(process)
+
+
+def kill_family(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
 
 
 def psnr(first, second):

@@ -1,13 +1,20 @@
 """Curation as a job: from a folder of footage to a published dataset version.
 
-DATASET/sources/STAMP.json  what one source gave under one set of settings; a later run reuses it
-DATASET/reports/            each version's page, and its catalogue of what was left out
+DATASET/sources/STAMP.json    what one source gave under one set of settings; a later run reuses it
+DATASET/reports/              each version's page, and its catalogue of what was left out
+
+A source that the latest version already holds is carried over from its manifest and index, and never opened.
 """
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from panoworld import storage
 from panoworld.curation.records import Problem, SourceRecord
@@ -18,73 +25,78 @@ from panoworld.errors import InputError
 from panoworld.settings import Split, digest
 from panoworld_actors.curation_labels import label_records
 from panoworld_actors.curation_steps import Failure, curate_sources, survey_sources
-from panoworld_actors.datasets import DatasetVersion, latest_version, publish
+from panoworld_actors.datasets import DatasetVersion, as_rows, latest_version, publish_rows, writing_dataset
+from panoworld_actors.leases import Lease
+from panoworld_actors.runtime import ray_session
+
+Trace = dict[str, Any]
+"""A source's entry in the manifest: `Source.trace`, with its `clips` and `split` or else its `problem`."""
 
 _LISTED_PROBLEMS = 10
+_SOURCES_ON_THE_PAGE = 200
+_SOURCES_IN_MEMORY = 500
+_PARALLEL_READS = 16
 
 
 @dataclass(frozen=True)
 class Curation:
     version: DatasetVersion
-    counts: Mapping[str, int]
-    rejections: list[Problem]
-    """One for each source that gave no clip."""
+    processed: int
+    """The sources that this run decoded, and that gave clips."""
+
+    @property
+    def rejections(self) -> list[Problem]:
+        return _rejections(self.version.manifest["sources"])
+
+    @property
+    def counts(self) -> dict[str, int]:
+        rejected = len(self.rejections)
+        reused = len(self.version.manifest["sources"]) - rejected - self.processed
+        return {"processed": self.processed, "reused": reused, "rejected": rejected}
 
     def summary(self) -> dict[str, Any]:
         return {
             "dataset": self.version.location,
             "clips": self.version.manifest["clips"],
-            "sources": dict(self.counts),
+            "sources": self.counts,
             "report": storage.join(self.version.root, self.version.manifest["report"]),
             "rejections": [problem.model_dump(exclude_none=True) for problem in self.rejections],
         }
 
 
 def curate(source: str, dataset: str, settings: CurationSettings) -> Curation:
-    """Publish the clips of everything that is now at `source`. Needs a Ray session."""
-    root = storage.absolute(dataset)
-    sources, unpaired = find_sources(storage.absolute(source), settings, skip=root)
-    records = _known_records(sources, root, settings)
-    reused = set(records)
-    for item, outcome in curate_sources([item for item in sources if item.video.name not in records], root, settings):
-        record = SourceRecord(problems=[outcome.problem]) if isinstance(outcome, Failure) else outcome
-        records[item.video.name] = record
-        if not isinstance(outcome, Failure) or outcome.lasting:
-            storage.write_bytes(_record_location(root, item, settings), record.model_dump_json().encode())
-
-    declared = {item.video.name: _with(records[item.video.name], caption=item.flight.caption) for item in sources}
-    records = label_records(declared, root, settings)
-    usable = [item for item in sources if records[item.video.name].clips]
-    rejections = [record.problems[0] for record in records.values() if not record.clips]
-    if not usable:
-        raise _nothing_usable(source, rejections)
-    splits = _assign_splits(usable, settings, latest_version(root))
-    records |= {name: _with(records[name], split=split) for name, split in splits.items()}
-
-    catalogue = [problem.model_dump() for record in records.values() for problem in record.problems]
-    details = {
-        "made_by": "curate",
-        "settings": settings.model_dump(),
-        "sources": {item.video.name: item.trace(settings) | {"split": splits.get(item.video.name)} for item in sources},
-        "report": _store_report(root, render_report(records, unpaired, settings), "html"),
-        "catalogue": _store_report(root, json.dumps(catalogue, indent=2), "json"),
-    }
-    version = publish(root, (clip for record in records.values() for clip in record.clips), details)
-    processed = len(splits.keys() - reused)
-    counts = {"processed": processed, "reused": len(usable) - processed, "rejected": len(rejections)}
-    return Curation(version, counts, rejections)
+    """Publish the clips of everything that is now at `source`. If nothing has changed, Ray is not needed."""
+    root, location = storage.absolute(dataset), storage.absolute(source)
+    if location == root or not storage.exists(location):
+        find_sources(location, settings, skip=root)  # refuses it, before anything is written
+    with writing_dataset(root) as lease:
+        sources, unpaired = find_sources(location, settings, skip=root)
+        last = latest_version(root)
+        kept = _unchanged(sources, settings, last)
+        if last and len(kept) == len(sources) == len(last.manifest["sources"]):
+            return Curation(last, processed=0)
+        draft = _Draft(root, settings, last)
+        # The page shows the new sources first, and as many of the others as it has room for.
+        new = [item for item in sources if item.video.name not in kept]
+        old = [item for item in sources if item.video.name in kept]
+        room = max(_SOURCES_ON_THE_PAGE - len(new), 0)
+        draft.add(new + old[:room])
+        draft.carry_over(old[room:], kept)
+        if not any(trace.get("clips") for trace in draft.traces.values()):
+            raise _nothing_usable(source, _rejections(draft.traces))
+        return Curation(draft.publish(sources, unpaired, lease), draft.processed)
 
 
 def dry_run(source: str, dataset: str, settings: CurationSettings) -> dict[str, Any]:
     """What `curate` would pair, how it would read each log, and about how many clips it would cut. Writes nothing."""
     root = storage.absolute(dataset)
     sources, unpaired = find_sources(storage.absolute(source), settings, skip=root)
-    known = _known_records(sources, root, settings)
     readable = [item for item in sources if item.problem is None]
-    surveys = dict(zip((item.video.name for item in readable), survey_sources(readable, settings), strict=True))
+    with ray_session():
+        surveys = dict(zip((item.video.name for item in readable), survey_sources(readable, settings), strict=True))
     videos = []
-    for item in sources:
-        survey, record = surveys.get(item.video.name), known.get(item.video.name)
+    for item, record in zip(sources, _known_records(sources, root, settings), strict=True):
+        survey = surveys.get(item.video.name)
         row: dict[str, Any] = {"video": item.video.location, "status": "new", "expected_clips": 0}
         if isinstance(survey, Failure):
             record = SourceRecord(problems=[survey.problem])
@@ -97,31 +109,130 @@ def dry_run(source: str, dataset: str, settings: CurationSettings) -> dict[str, 
     return {"videos": videos, "unpaired_logs": unpaired, "expected_clips": sum(row["expected_clips"] for row in videos)}
 
 
+def record_location(root: str, stamp: str) -> str:
+    return storage.join(root, "sources", f"{stamp}.json")
+
+
+class _Draft:
+    """The next version. Its clips are held as Arrow rows, which take a tenth of the memory of records."""
+
+    def __init__(self, root: str, settings: CurationSettings, last: DatasetVersion | None) -> None:
+        self._root, self._settings, self._last = root, settings, last
+        self.traces: dict[str, Trace] = {}
+        self.processed = 0
+        self._rows: list[pa.Table] = []
+        self._catalogue: list[dict[str, Any]] = []
+        self._shown: dict[str, SourceRecord] = {}
+
+    def add(self, sources: Sequence[Source]) -> None:
+        """From their stored records, and by curating those that have none."""
+        with contextlib.ExitStack() as connection:
+            for start in range(0, len(sources), _SOURCES_IN_MEMORY):
+                self._add_some(sources[start : start + _SOURCES_IN_MEMORY], connection)
+
+    def _add_some(self, sources: Sequence[Source], connection: contextlib.ExitStack) -> None:
+        root, settings = self._root, self._settings
+        known = zip(sources, _known_records(sources, root, settings), strict=True)
+        records = {item.video.name: record for item, record in known if record}
+        waiting, to_retry = [item for item in sources if item.video.name not in records], set()
+        if waiting or settings.captioner.model:
+            connection.enter_context(ray_session())
+        for item, outcome in curate_sources(waiting, root, settings):
+            record = SourceRecord(problems=[outcome.problem]) if isinstance(outcome, Failure) else outcome
+            records[item.video.name] = record
+            if isinstance(outcome, Failure) and not outcome.lasting:
+                to_retry.add(item.video.name)
+            else:
+                storage.write_bytes(record_location(root, item.stamp(settings)), record.model_dump_json().encode())
+
+        declared = {item.video.name: _with(records[item.video.name], caption=item.flight.caption) for item in sources}
+        records = label_records(declared, root, settings)
+        self.processed += sum(bool(records[item.video.name].clips) for item in waiting)
+        self._rows.append(as_rows(clip for record in records.values() for clip in record.clips))
+        for item in sources:
+            name, record = item.video.name, records[item.video.name]
+            gave = {"clips": len(record.clips)} if record.clips else {"problem": record.problems[0].model_dump()}
+            self.traces[name] = _trace(item, settings) | gave | ({"retry": True} if name in to_retry else {})
+            self._catalogue += [{"video": name, **problem.model_dump()} for problem in record.problems]
+            if len(self._shown) < _SOURCES_ON_THE_PAGE:
+                self._shown[name] = record
+
+    def carry_over(self, sources: Sequence[Source], traces: Mapping[str, Trace]) -> None:
+        if self._last is None or not sources:
+            return
+        names = {item.video.name for item in sources}
+        self.traces |= {name: traces[name] for name in names}
+        self._rows.append(self._last.index().filter(pc.field("source").isin([item.video.location for item in sources])))
+        catalogue = storage.read_json(storage.join(self._root, self._last.manifest["catalogue"]))
+        self._catalogue += [problem for problem in catalogue if problem["video"] in names]
+
+    def publish(self, sources: Sequence[Source], unpaired: Sequence[str], lease: Lease) -> DatasetVersion:
+        usable = [item for item in sources if self.traces[item.video.name].get("clips")]
+        splits = _assign_splits(usable, self._settings, self._last)
+        traces = {name: self.traces[name] | {"split": splits.get(name)} for name in sorted(self.traces)}
+        details = {"made_by": "curate", "settings": _recorded(self._settings), "sources": traces}
+        if self._last and all(self._last.manifest.get(key) == value for key, value in details.items()):
+            return self._last  # what was tried again failed again
+
+        rows = pa.concat_tables(self._rows, promote_options="permissive")
+        held_out = pa.array([item.video.location for item in usable if splits[item.video.name] == "test"], pa.string())
+        sides = pc.if_else(pc.is_in(rows["source"], held_out), "test", "train")
+        rows = rows.set_column(rows.column_names.index("split"), "split", sides)
+        shown = {name: _with(self._shown[name], split=splits.get(name, "")) for name in sorted(self._shown)}
+        catalogue = sorted(self._catalogue, key=lambda problem: problem["video"])
+        details["report"] = _store_report(self._root, render_report(shown, unpaired, self._settings), "html")
+        details["catalogue"] = _store_report(self._root, json.dumps(catalogue, indent=2), "json")
+        return publish_rows(self._root, lease, rows, details)
+
+
+def _unchanged(sources: Sequence[Source], settings: CurationSettings, last: DatasetVersion | None) -> dict[str, Trace]:
+    """By video name: the last version's traces that still hold."""
+    if last is None or last.manifest.get("settings") != _recorded(settings):
+        return {}
+    pairs = ((item, last.manifest["sources"].get(item.video.name)) for item in sources)
+    return {
+        item.video.name: trace
+        for item, trace in pairs
+        if trace and not trace.get("retry") and all(trace[key] == now for key, now in _trace(item, settings).items())
+    }
+
+
+def _trace(source: Source, settings: CurationSettings) -> Trace:
+    """As it reads back from a manifest."""
+    return dict(json.loads(json.dumps(source.trace(settings) | {"refused": str(source.problem or "")})))
+
+
+def _recorded(settings: CurationSettings) -> dict[str, Any]:
+    return settings.model_dump(mode="json", exclude={"captioner": {"workers", "gpus"}})
+
+
+def _rejections(traces: Mapping[str, Trace]) -> list[Problem]:
+    """One for each source that gave no clip."""
+    return [Problem(**trace["problem"]) for trace in traces.values() if "problem" in trace]
+
+
 def _with(record: SourceRecord, **changes: str) -> SourceRecord:
     return record.model_copy(update={"clips": [clip.model_copy(update=changes) for clip in record.clips]})
 
 
 def _store_report(root: str, text: str, suffix: str) -> str:
-    """Named by content, so that a run which changes nothing publishes nothing."""
     name = f"reports/{digest(text)}.{suffix}"
     storage.write_bytes(storage.join(root, name), text.encode())
     return name
 
 
-def _record_location(root: str, source: Source, settings: CurationSettings) -> str:
-    return storage.join(root, "sources", f"{source.stamp(settings)}.json")
+def _known_records(sources: Sequence[Source], root: str, settings: CurationSettings) -> Iterator[SourceRecord | None]:
+    """For each source in turn, its outcome if it needs no work."""
 
-
-def _known_records(sources: list[Source], root: str, settings: CurationSettings) -> dict[str, SourceRecord]:
-    """By video name: the outcome of every source that needs no work."""
-    stored = {item.location for item in storage.list_objects(storage.join(root, "sources"))}
-    records = {}
-    for source in sources:
+    def read(source: Source) -> SourceRecord | None:
         if source.problem:
-            records[source.video.name] = SourceRecord(problems=[source.problem])
-        elif (location := _record_location(root, source, settings)) in stored:
-            records[source.video.name] = SourceRecord.model_validate_json(storage.read_bytes(location))
-    return records
+            return SourceRecord(problems=[source.problem])
+        location = record_location(root, source.stamp(settings))
+        return SourceRecord.model_validate_json(storage.read_bytes(location)) if storage.exists(location) else None
+
+    with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+        for start in range(0, len(sources), _SOURCES_IN_MEMORY):
+            yield from pool.map(read, sources[start : start + _SOURCES_IN_MEMORY])
 
 
 def _assign_splits(sources: list[Source], settings: CurationSettings, last: DatasetVersion | None) -> dict[str, Split]:

@@ -31,11 +31,10 @@ def label_records(
         return dict(records)
     folder = storage.join(root, "labels", digest(captioner.model_dump(exclude={"captions", "workers", "gpus"})))
     clips = [clip for record in records.values() for clip in record.clips]
-    stored = {item.name for item in storage.list_objects(folder)}
 
     def read(clip: Clip) -> Label:
-        name = f"{clip.id}.json"
-        return dict(storage.read_json(storage.join(folder, name))) if name in stored else {}
+        location = storage.join(folder, f"{clip.id}.json")
+        return dict(storage.read_json(location)) if storage.exists(location) else {}
 
     with ThreadPoolExecutor(_PARALLEL_READS) as pool:
         labels = dict(zip((clip.id for clip in clips), pool.map(read, clips), strict=True))

@@ -5,6 +5,7 @@ from which the clips are rendered once the whole flight has been planned.
 """
 
 import functools
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,7 @@ from panoworld_actors.runtime import cluster_cpus
 
 Result = TypeVar("Result")
 
+_REFUSED = re.compile("Permission denied|ACCESS_DENIED|INVALID_OBJECT_STATE")
 _SEGMENTS_PER_CPU = 32
 """Sources are taken in waves of about this size, which bounds the scratch space and the work lost to a crash."""
 
@@ -38,7 +40,7 @@ _SEGMENTS_PER_CPU = 32
 class Failure:
     problem: Problem
     lasting: bool
-    """Whether the same files would fail again. A storage error, for one, may not."""
+    """Whether the same files would fail again. A file that may not be read, for one, might not."""
 
 
 def survey_sources(sources: Sequence[Source], settings: CurationSettings) -> list[Survey | Failure]:
@@ -50,6 +52,8 @@ def curate_sources(
     sources: Sequence[Source], root: str, settings: CurationSettings
 ) -> Iterator[tuple[Source, SourceRecord | Failure]]:
     """Each source with its outcome, as soon as its clips are stored."""
+    if not sources:
+        return
     waves: list[list[tuple[Source, Survey]]] = [[]]
     segments = 0
     calls = [(source, functools.partial(_survey_and_hash, source, settings)) for source in sources]
@@ -142,5 +146,7 @@ def _attempt(item: tuple[int, str, Callable[[], Any]]) -> tuple[int, Any]:
     except InputError as error:
         return place, Failure(Problem.of(error), lasting=True)
     except Exception as error:
+        if isinstance(error, OSError) and not _REFUSED.search(str(error)):
+            raise  # storage is away or full, which says nothing about this source
         cause = f"could not be curated ({type(error).__name__}: {error})"
         return place, Failure(Problem(subject=subject, cause=cause, fix="Run the command again to retry it"), False)

@@ -3,10 +3,12 @@
 DATASET/clips/ID.mp4                       shared by all versions
 DATASET/indexes/DIGEST.parquet             one row for each clip
 DATASET/versions/000001/manifest.json      written last: this publishes the version
+DATASET/lease.json                         who is writing
 """
 
+import contextlib
 import hashlib
-import io
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +27,7 @@ from panoworld.errors import InputError
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.video import read_clip
 from panoworld.settings import Split
-from panoworld_actors.conditional import create_new
+from panoworld_actors.leases import Lease, hold
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
@@ -58,6 +60,11 @@ class DatasetVersion:
 
     def clips(self) -> list[Clip]:
         return list(as_clips(self.index()))
+
+    def column(self, name: str) -> list[Any]:
+        """Reads none of the rest of the index."""
+        with storage.open_file(storage.join(self.root, self.manifest["index"])) as file:
+            return list(pq.read_table(file, columns=[name])[name].to_pylist())
 
     def index(self, split: Split | None = None, frames: int = 0, posed: bool = False) -> pa.Table:
         """The rows of the clips in `split` with at least `frames` frames."""
@@ -115,32 +122,72 @@ def open_dataset(location: str) -> DatasetVersion:
 
 
 def latest_version(root: str) -> DatasetVersion | None:
-    manifests = (item for item in storage.list_objects(storage.join(root, "versions")) if item.name.endswith(_MANIFEST))
-    numbers = [
-        int(named["number"]) for item in manifests if (named := _VERSION.fullmatch(storage.parent(item.location)))
-    ]
-    return _read_version(root, max(numbers)) if numbers else None
+    numbers = _version_numbers(root)
+    return _read_version(root, numbers[-1]) if numbers else None
+
+
+def is_latest(location: str) -> bool:
+    """Whether the version at `location` exists, and none after it."""
+    named = _VERSION.fullmatch(location)
+    return named is not None and _version_numbers(named["root"])[-1:] == [int(named["number"])]
+
+
+def all_versions(root: str) -> Iterator[DatasetVersion]:
+    """Oldest first."""
+    return (_read_version(root, number) for number in _version_numbers(root))
+
+
+def root_of(location: str) -> str:
+    """The dataset that a version belongs to."""
+    return named["root"] if (named := _VERSION.fullmatch(location)) else location
+
+
+def writing_dataset(root: str) -> contextlib.AbstractContextManager[Lease]:
+    return hold(root, f"the dataset {root}")
+
+
+def as_rows(clips: Iterable[Clip]) -> pa.Table:
+    """Only a batch of the clips is held as Python objects at a time."""
+    rest = iter(clips)
+    batches = iter(lambda: [clip.model_dump() for clip in itertools.islice(rest, 256)], [])
+    return pa.Table.from_batches((pa.RecordBatch.from_pylist(rows, _INDEX_SCHEMA) for rows in batches), _INDEX_SCHEMA)
 
 
 def publish(root: str, clips: Iterable[Clip], details: Mapping[str, Any]) -> DatasetVersion:
     """Make `clips`, whose media is already stored, the latest version. If they already are, nothing is written.
 
-    `details` is whatever the maker wants kept in the manifest, such as its settings.
+    `details` is whatever the maker wants kept in the manifest, such as its settings. A lazy `clips` runs under the
+    dataset's lease.
     """
-    rows = sorted((clip.model_dump() for clip in clips), key=lambda row: (row["source"], row["times"][0], row["id"]))
-    buffer = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(rows, _INDEX_SCHEMA), buffer, compression="zstd")
-    index = f"indexes/{hashlib.sha256(buffer.getvalue()).hexdigest()[:20]}.parquet"
+    with writing_dataset(root) as lease:
+        return publish_rows(root, lease, as_rows(clips), details)
+
+
+def publish_rows(root: str, lease: Lease, rows: pa.Table, details: Mapping[str, Any]) -> DatasetVersion:
+    keys = pa.table({"source": rows["source"], "start": pc.list_element(rows["times"], 0), "id": rows["id"]})
+    buffer = pa.BufferOutputStream()
+    in_order = rows.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
+    pq.write_table(in_order.combine_chunks(), buffer, compression="zstd")
+    data = buffer.getvalue()
+    index = f"indexes/{hashlib.sha256(data).hexdigest()[:20]}.parquet"
     text = json.dumps({"format_version": FORMAT_VERSION, "index": index, "clips": len(rows), **details}, indent=2)
-    manifest = json.loads(text)
-    while True:
-        latest = latest_version(root)
-        if latest and latest.manifest == manifest:
-            return latest
-        storage.write_bytes(storage.join(root, index), buffer.getvalue())
-        version = DatasetVersion(root, latest.number + 1 if latest else 1, manifest)
-        if create_new(storage.join(version.location, _MANIFEST), text.encode()):
-            return version
+    manifest, latest = json.loads(text), latest_version(root)
+    if latest and latest.manifest == manifest:
+        return latest
+    storage.write_bytes(storage.join(root, index), data)
+    version = DatasetVersion(root, latest.number + 1 if latest else 1, manifest)
+    lease.publish(storage.join(version.location, _MANIFEST).removeprefix(f"{root}/"), text)
+    return version
+
+
+def delete_version(version: DatasetVersion) -> None:
+    """Its clips stay, since other versions may share them."""
+    storage.delete_folder(version.location)
+
+
+def _version_numbers(root: str) -> list[int]:
+    manifests = (item for item in storage.list_objects(storage.join(root, "versions")) if item.name.endswith(_MANIFEST))
+    return [int(named["number"]) for item in manifests if (named := _VERSION.fullmatch(storage.parent(item.location)))]
 
 
 def _version_location(root: str, number: int) -> str:

@@ -60,17 +60,19 @@ def run_once(work: Callable[[], Result], **resources: Any) -> Result:
 
 def _unpack(row: dict[str, bytes]) -> Any:
     outcome = pickle.loads(row["outcome"])
-    if isinstance(outcome, InputError):
+    if isinstance(outcome, InputError | OSError):
         raise outcome
     return outcome
 
 
 def _outcome(call: Callable[[], Any]) -> dict[str, bytes]:
-    # An InputError travels as a value, so that the user sees it without Ray's wrapping.
+    # What the user can put right travels as a value, so that it is seen without Ray's wrapping.
     try:
         return {"outcome": pickle.dumps(call())}
     except InputError as error:
         return {"outcome": pickle.dumps(error)}
+    except OSError as error:
+        return {"outcome": pickle.dumps(OSError(str(error)))}
 
 
 def _run(operate: Callable[[Any], Any], items: Sequence[Any], label: str, unit: str) -> Iterator[Any]:

@@ -46,9 +46,9 @@ def ray_session() -> Iterator[None]:
         else:
             home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="panoworld-ray-")))
             token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN}
-            cleanup.enter_context(_environment(_WORKER_ENVIRONMENT | _EMBEDDED_ENVIRONMENT | token))
+            cleanup.enter_context(environment(_WORKER_ENVIRONMENT | _EMBEDDED_ENVIRONMENT | token))
             ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when ray was imported
-            with _environment(_scratch_home(home)):
+            with environment(_scratch_home(home)):
                 ray.init(address="local", include_dashboard=False, **options)
         cleanup.callback(ray.shutdown)
         quiet_ray_data()
@@ -76,7 +76,7 @@ def _scratch_home(home: Path) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

@@ -6,6 +6,7 @@ from panoworld import InputError
 from panoworld.clips import Clip
 from panoworld.yaml_files import parse_assignments
 from panoworld_actors.datasets import publish
+from panoworld_actors.leases import hold
 from panoworld_workflows.plan import plan
 from panoworld_workflows.recipe import load_recipe
 from tests.support import panoworld, panoworld_json
@@ -65,7 +66,8 @@ def test_a_new_source_object_changes_curation_and_training(tmp_path):
 def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
     step = planned(tmp_path)["scenes"]
     (tmp_path / "dataset").mkdir()
-    step.finish({"dataset": str(tmp_path / "dataset")})
+    with hold(step.folder, "the step") as lease:
+        step.finish({"dataset": str(tmp_path / "dataset")}, lease)
     assert step.result()
 
     (tmp_path / "dataset").rmdir()

@@ -4,6 +4,7 @@ WORKSPACE/steps/KIND-IDENTITY/result.json    written last: this finishes the ste
 WORKSPACE/recipes/RECIPE/STEP.json           what the step was when it last began, to explain a change
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +12,11 @@ from typing import Any
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.settings import digest
+from panoworld_actors.leases import Lease
 from panoworld_workflows.recipe import Recipe
 from panoworld_workflows.steps.step import Result, Step
+
+RESULT_FILE = "result.json"
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,11 @@ class PlannedStep:
 
     @property
     def folder(self) -> str:
-        return storage.join(self.workspace, "steps", f"{self.step.kind}-{self.identity}")
+        return step_folder(self.workspace, self.definition)
 
     @property
     def _result_file(self) -> str:
-        return storage.join(self.folder, "result.json")
+        return storage.join(self.folder, RESULT_FILE)
 
     @property
     def _last_definition(self) -> str:
@@ -52,9 +56,11 @@ class PlannedStep:
 
     def begin(self) -> None:
         storage.write_json(self._last_definition, self.definition)
+        if storage.exists(self._result_file):
+            storage.delete(self._result_file)
 
-    def finish(self, result: Result) -> None:
-        storage.write_json(self._result_file, result)
+    def finish(self, result: Result, lease: Lease) -> None:
+        lease.publish(RESULT_FILE, json.dumps(result, indent=2))
 
     def reason(self) -> str:
         """Why an unfinished step has to run."""
@@ -73,15 +79,20 @@ class PlannedStep:
         return "; ".join(causes) or "it was interrupted, and will resume"
 
 
+def step_folder(workspace: str, definition: Mapping[str, Any]) -> str:
+    return storage.join(workspace, "steps", f"{definition['settings']['kind']}-{digest(definition)}")
+
+
 def plan(recipe: Recipe, workspace: str) -> list[PlannedStep]:
     workspace = storage.absolute(workspace)
     planned: dict[str, PlannedStep] = {}
-    for name, step in recipe.steps.items():
+    steps = {name: step.pinned(workspace) for name, step in recipe.steps.items()}
+    for name, step in steps.items():
         problem = outside = memory = None
         try:
-            step.check(name, recipe.steps, recipe.profile)
+            step.check(name, steps, recipe.profile)
             outside = step.outside_state(workspace)
-            memory = step.memory_gb(recipe.steps, recipe.profile)
+            memory = step.memory_gb(steps, recipe.profile)
         except InputError as error:
             problem = error
         definition = {

@@ -1,15 +1,18 @@
 """Recipes: what to compute, as named steps that read each other's results."""
 
 import graphlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from panoworld import storage
 from panoworld.errors import InputError
+from panoworld.redaction import holds_secret
 from panoworld.settings import ClipShape, Settings
 from panoworld.yaml_files import merge, read_mapping
 from panoworld_actors.cluster import ClusterProfile
@@ -34,17 +37,32 @@ class Recipe:
     steps: Mapping[str, Step]
     """Each comes after the steps that it reads."""
     profile: ClusterProfile
+    values: dict[str, Any]
+    """What `parse_recipe` makes the same recipe from, with no file."""
 
 
 def load_recipe(reference: str, changes: Mapping[str, Any] | None = None) -> Recipe:
     """`reference` is a built-in name or a YAML file."""
-    file = _RecipeFile.parse(merge(_read(reference), changes or {}), reference)
+    return parse_recipe(merge(_read(reference), changes or {}), reference)
+
+
+def is_built_in(reference: str) -> bool:
+    return reference in _BUILT_IN
+
+
+def parse_recipe(values: Mapping[str, Any], subject: str) -> Recipe:
+    file = _RecipeFile.parse(values, subject)
     steps = {
-        name: _parse_step(values, file.clip, f"{reference}, step {name}")
-        for name, values in file.steps.items()
-        if values is not None
+        name: _parse_step(settings, file.clip, f"{subject}, step {name}")
+        for name, settings in file.steps.items()
+        if settings is not None
     }
-    return Recipe(file.name, {name: steps[name] for name in _ordered(steps, reference)}, file.cluster)
+    for name, step in steps.items():
+        if holds_secret(json.dumps(step.model_dump(mode="json"), ensure_ascii=False)):
+            cause = "holds a password or token, and a recipe is stored and logged"
+            raise InputError(f"{subject}, step {name}", cause, "Give credentials through the environment alone")
+    ordered = {name: steps[name] for name in _ordered(steps, subject)}
+    return Recipe(file.name, ordered, file.cluster, to_jsonable_python(values))
 
 
 def _read(reference: str, extended_by: tuple[str, ...] = ()) -> dict[str, Any]:

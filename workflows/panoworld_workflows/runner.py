@@ -6,45 +6,89 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from panoworld.errors import InputError
+from panoworld.settings import digest
 from panoworld_actors.cluster import ClusterProfile
+from panoworld_actors.leases import hold
 from panoworld_actors.tracking import tracked_run
 from panoworld_workflows.plan import PlannedStep
-from panoworld_workflows.steps.step import Context, Result, Step
+from panoworld_workflows.source_code import code_version
+from panoworld_workflows.steps.step import Context, Result
 
 
-def run_steps(steps: Sequence[PlannedStep], profile: ClusterProfile) -> dict[str, dict[str, Any]]:
-    """Each step's result, with its `status` (ran or skipped) and the `seconds` that it took."""
+class Observer:
+    """Hears how a run is going."""
+
+    def step_changed(self, name: str, **values: Any) -> None:
+        pass
+
+    def abort(self, error: InputError) -> None:
+        """Called from another thread when the run can no longer publish what it is working on."""
+
+
+def run_steps(
+    steps: Sequence[PlannedStep], profile: ClusterProfile, observer: Observer | None = None
+) -> dict[str, dict[str, Any]]:
+    """Each step's result, with its `status` (ran or skipped) and the `seconds` that it took.
+
+    A step may end the run early. Its result then has the reason as `unchanged`, and later steps have none.
+    """
     for planned in steps:
         if planned.problem:
             raise planned.problem
-    results: dict[str, Result] = {}
     with contextlib.ExitStack() as connection:
-        for number, planned in enumerate(steps, 1):
+        return _Runner(steps, profile, observer or Observer(), connection).run()
+
+
+class _Runner:
+    def __init__(
+        self, plan: Sequence[PlannedStep], profile: ClusterProfile, observer: Observer, connection: contextlib.ExitStack
+    ) -> None:
+        self._plan, self._profile, self._observer, self._connection = plan, profile, observer, connection
+        self._steps = {planned.name: planned.step for planned in plan}
+        self._results: dict[str, Result] = {}
+
+    def run(self) -> dict[str, Result]:
+        for number, planned in enumerate(self._plan, 1):
             began, result = time.monotonic(), planned.result()
-            status, why = ("ran", planned.reason()) if result is None else ("skipped", "already finished")
-            print(f"[{number}/{len(steps)}] {planned.name}: {why}", file=sys.stderr)
-            if result is None:
-                _connect(connection, profile)
-                result = _run(planned, profile, {other.name: other.step for other in steps}, results)
-            results[planned.name] = {"status": status, "seconds": round(time.monotonic() - began, 1), **result}
-    return results
+            why = planned.reason() if result is None else "already finished"
+            print(f"[{number}/{len(self._plan)}] {planned.name}: {why}", file=sys.stderr)
+            status, result = self._run_alone(planned) if result is None else ("skipped", result)
+            outcome = {"status": status, "seconds": round(time.monotonic() - began, 1)}
+            self._results[planned.name] = outcome | result
+            links = {key: result[key] for key in (planned.step.MAKES, "mlflow") if result.get(key)}
+            self._observer.step_changed(planned.name, **outcome, links=links)
+            if reason := planned.step.ends_run(self._steps, self._results, planned.workspace):
+                print(f"Nothing more to do: {reason}.", file=sys.stderr)
+                self._results[planned.name]["unchanged"] = reason
+                for later in self._plan[number:]:
+                    self._observer.step_changed(later.name, status="unneeded")
+                break
+        return self._results
 
+    def _run_alone(self, planned: PlannedStep) -> tuple[str, Result]:
+        self._observer.step_changed(planned.name, status="waiting")
+        with hold(planned.folder, f"step {planned.name}", self._observer.abort) as lease:
+            if (result := planned.result()) is not None:
+                return "skipped", result  # the run that we waited for finished it
+            if planned.step.NEEDS_RAY:
+                self._connect()
+            planned.begin()
+            workspace, name = planned.workspace, planned.name
+            tags = {"step": name, "identity": planned.identity, "workspace": digest(workspace)}
+            with tracked_run(workspace, planned.recipe, name, tags) as run:
+                self._observer.step_changed(name, status="running", links={"mlflow": run.link} if run.link else {})
+                run.log_params(planned.step.own_settings())
+                inputs = (self._profile, self._steps, self._results)
+                result = planned.step.run(Context(workspace, planned.recipe, name, planned.folder, *inputs, run, lease))
+            result |= {"mlflow_run": run.id, "mlflow": run.link, "code": code_version()}
+            planned.finish(result, lease)
+        return "ran", result
 
-def _connect(connection: contextlib.ExitStack, profile: ClusterProfile) -> None:
-    """Only once there is work, since a run with nothing to do needs no Ray."""
-    from panoworld_actors.resources import require_workers
-    from panoworld_actors.runtime import ray_session
+    def _connect(self) -> None:
+        """Only once there is work, since a run with nothing to do needs no Ray."""
+        from panoworld_actors.resources import require_workers
+        from panoworld_actors.runtime import ray_session
 
-    connection.enter_context(ray_session())
-    require_workers(profile)
-
-
-def _run(planned: PlannedStep, profile: ClusterProfile, steps: dict[str, Step], results: dict[str, Result]) -> Result:
-    planned.begin()
-    tags = {"step": planned.name, "identity": planned.identity}
-    with tracked_run(planned.workspace, planned.recipe, planned.name, tags) as run:
-        run.log_params(planned.step.own_settings())
-        context = Context(planned.workspace, planned.recipe, planned.name, planned.folder, profile, steps, results, run)
-        result = planned.step.run(context) | {"mlflow_run": run.id}
-    planned.finish(result)
-    return result
+        self._connection.enter_context(ray_session())
+        require_workers(self._profile)

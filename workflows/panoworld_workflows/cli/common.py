@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from panoworld.errors import InputError
+from panoworld.redaction import redact
 
 if TYPE_CHECKING:
     from panoworld.settings import Settings
@@ -56,7 +57,7 @@ def command(as_json: bool) -> Iterator[Output]:
         try:
             yield Output(stdout, as_json)
         except (InputError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {redact(str(error))}", file=sys.stderr)
             raise typer.Exit(1) from None
         finally:
             sys.stdout.flush()

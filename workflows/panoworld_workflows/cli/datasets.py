@@ -22,14 +22,12 @@ def curate(
         settings = settings_from(CurationSettings, assignments)
 
         from panoworld_actors import curation
-        from panoworld_actors.runtime import ray_session
 
-        with ray_session():
-            if dry_run:
-                listing = curation.dry_run(source, dataset, settings)
-                output.show(listing, _describe(listing))
-                return
-            result = curation.curate(source, dataset, settings)
+        if dry_run:
+            listing = curation.dry_run(source, dataset, settings)
+            output.show(listing, _describe(listing))
+            return
+        result = curation.curate(source, dataset, settings)
         for problem in result.rejections:
             print(f"rejected: {problem}", file=sys.stderr)
         summary = result.summary()

@@ -5,11 +5,15 @@ import gc
 import typer
 
 from panoworld_workflows.cli.bench import bench
+from panoworld_workflows.cli.clean import clean
 from panoworld_workflows.cli.datasets import curate, export
 from panoworld_workflows.cli.evaluate import evaluate
 from panoworld_workflows.cli.models import generate, serve
 from panoworld_workflows.cli.poses import poses
 from panoworld_workflows.cli.recipes import demo, plan, run
+from panoworld_workflows.cli.registry import lineage, promote
+from panoworld_workflows.cli.runs import cancel, resume, status, submit
+from panoworld_workflows.cli.schedule import schedule
 from panoworld_workflows.cli.simulate import simulate
 
 app = typer.Typer(
@@ -24,6 +28,14 @@ app.command()(export)
 app.command()(demo)
 app.command()(run)
 app.command()(plan)
+app.command()(submit)
+app.command()(status)
+app.command()(cancel)
+app.command()(resume)
+app.command()(schedule)
+app.command()(promote)
+app.command()(lineage)
+app.command()(clean)
 app.command()(generate)
 app.command()(evaluate)
 app.command()(serve)

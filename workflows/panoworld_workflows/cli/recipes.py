@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from panoworld_workflows.cli.common import DEFAULT_WORKSPACE, AsJson, Assignments, Port, Workspace, command
+from panoworld_workflows.cli.common import DEFAULT_WORKSPACE, AsJson, Assignments, Output, Port, Workspace, command
 
 if TYPE_CHECKING:
     from panoworld_workflows.recipe import Recipe
+    from panoworld_workflows.runs import RunRecord
 
 RecipeName = Annotated[str, typer.Argument(help="A built-in recipe, such as smoke or tiny, or a YAML file.")]
 Cluster = Annotated[str | None, typer.Option(help="A cluster profile in YAML. `--set cluster.KEY=VALUE` changes it.")]
@@ -23,9 +24,17 @@ def run(
 ) -> None:
     """Run a recipe. Finished steps are skipped, and an interrupted one resumes."""
     with command(as_json) as output:
-        results = _run(_load(recipe, cluster, assignments), workspace)
-        summary = _summary(results)
-        output.show({**summary, "steps": results}, text=summary)
+        from panoworld_workflows.runs import RunRecord
+
+        run_here(RunRecord.create(workspace, load(recipe, cluster, assignments).values), output)
+
+
+def run_here(record: "RunRecord", output: Output, job_id: str | None = None) -> None:
+    from panoworld_workflows.driver import execute
+
+    results = execute(record, job_id)
+    summary = {"run": record.id, **_summary(results)}
+    output.show({**summary, "steps": results}, text=summary)
 
 
 def plan(
@@ -39,7 +48,7 @@ def plan(
     with command(as_json) as output:
         from panoworld_workflows.plan import plan as plan_steps
 
-        loaded = _load(recipe, cluster, assignments)
+        loaded = load(recipe, cluster, assignments)
         steps = plan_steps(loaded, workspace)
         problem = next((step.problem for step in steps if step.problem), None)
         rows, lines = [], []
@@ -79,7 +88,7 @@ def demo(
             serving.check_address(port)  # now, and not after the training
         source = [f"steps.footage.source={json.dumps(footage, ensure_ascii=False)}"] if footage else []
         recipe = "tiny-footage" if footage else "tiny"
-        results = _run(_load(recipe, None, [*source, *(assignments or [])]), folder)
+        results = _run(load(recipe, None, [*source, *(assignments or [])]), folder)
         datasets = {"dataset": "footage" if footage else "scenes", "test_dataset": "test_scenes"}
         summary = _summary(results) | {key: results[name]["dataset"] for key, name in datasets.items()}
         if not serve:
@@ -95,7 +104,7 @@ def demo(
         serve_until_stopped(summary["model"], folder, port, serving, announce)
 
 
-def _load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "Recipe":
+def load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "Recipe":
     from panoworld.yaml_files import merge, parse_assignments, read_mapping
     from panoworld_actors.cluster import ClusterProfile
     from panoworld_workflows.recipe import load_recipe
@@ -105,16 +114,17 @@ def _load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "R
 
 
 def _run(recipe: "Recipe", workspace: str) -> dict[str, dict[str, Any]]:
-    from panoworld_workflows.plan import plan as plan_steps
-    from panoworld_workflows.runner import run_steps
+    from panoworld_workflows.driver import execute
+    from panoworld_workflows.runs import RunRecord
 
-    return run_steps(plan_steps(recipe, workspace), recipe.profile)
+    return execute(RunRecord.create(workspace, recipe.values))
 
 
 def _summary(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The last model, and the first evaluation."""
     steps = list(results.values())
-    last: dict[str, Any] = {key: result[key] for key in ("model", "registered") for result in steps if key in result}
+    keys = ("model", "registered", "promoted", "unchanged")
+    last: dict[str, Any] = {key: result[key] for key in keys for result in steps if key in result}
     evaluation = next((result for result in steps if "metrics" in result), None)
     if evaluation is None:
         return last

@@ -2,6 +2,7 @@
 
 from panoworld_workflows.steps import realtime
 from panoworld_workflows.steps.data import Curate, Dataset, RawFlights, Simulate
+from panoworld_workflows.steps.refresh import Champion, Promote
 from panoworld_workflows.steps.release import Evaluate, FitReferences, Register
 from panoworld_workflows.steps.step import Step
 from panoworld_workflows.steps.training import Base, Encode, Train
@@ -17,5 +18,7 @@ KINDS: dict[str, type[Step]] = {
     "references": FitReferences,
     "evaluate": Evaluate,
     "register": Register,
+    "champion": Champion,
+    "promote": Promote,
     **realtime.KINDS,
 }

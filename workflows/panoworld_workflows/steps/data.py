@@ -77,11 +77,20 @@ class Curate(_Publishing, CurationSettings):
     def outside_state(self, workspace: str) -> Any:
         if self.source is None:
             return None
-        if objects := storage.list_objects(storage.absolute(self.source)):
+        source = storage.absolute(self.source)
+        outputs = (f"{storage.absolute(place)}/" for place in (workspace, self.publish_to) if place)
+        inside = tuple(place for place in outputs if place.startswith(f"{source}/") and place != f"{source}/")
+        if objects := [item for item in storage.list_objects(source) if not item.location.startswith(inside)]:
             return objects
         raise InputError(
             self.source, "holds no files", "Set the curate step's `source` to a folder of videos and pose logs"
         )
+
+    def still_holds(self, result: Result, workspace: str) -> bool:
+        from panoworld_actors.datasets import is_latest
+
+        # A flight that came and went leaves the listing as it was, and its clips in the latest version.
+        return is_latest(result["dataset"])
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.curation import curate
@@ -97,6 +106,7 @@ class Curate(_Publishing, CurationSettings):
 
 class Dataset(Step):
     MAKES = "dataset"
+    NEEDS_RAY = False
 
     location: str = Field(description="A published dataset: its latest version, unless one is named.")
 

@@ -1,14 +1,20 @@
 """Steps that judge a model and register it."""
 
+import json
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from panoworld import storage
 from panoworld.evaluation.settings import EvaluationSettings, ReferenceSettings
+from panoworld.redaction import redact
+from panoworld_actors import registry
 from panoworld_actors.tracking import tracking_uri
-from panoworld_workflows.steps.step import Context, Name, Result, Step
+from panoworld_workflows.steps.step import Context, Name, Result, Step, ancestors
+
+Alias = Annotated[str, Field(pattern=r"^[\w-]+$")]
+_SETTINGS_ARTIFACT = "settings.json"
 
 
 class FitReferences(Step, ReferenceSettings):
@@ -48,27 +54,57 @@ class Evaluate(Step, EvaluationSettings):
         return {key: value for key, value in result.items() if key not in inputs}
 
 
-class Register(Step):
+class Registering(Step):
     MAKES = "registered"
-    READS: ClassVar[Mapping[str, str]] = {"model": "model"}
+    NEEDS_RAY = False
 
     model: str
-    name: Name
-    alias: str = Field("candidate", pattern=r"^[\w-]+$")
 
     def outside_state(self, workspace: str) -> Any:
-        return tracking_uri(workspace)
+        return redact(tracking_uri(workspace))
+
+    def add_version(self, context: Context, name: str, evaluation: str | None, **tags: str) -> registry.Version:
+        """Register the model, with links to its datasets, settings, code and report."""
+        made, chain = context.results[self.model], ancestors(self.model, context.steps)
+        context.run.log_files(made["model"], registry.BUNDLE_ARTIFACT)
+        settings = {step: context.steps[step].own_settings() | context.steps[step].upstream() for step in chain}
+        context.run.log_json(_SETTINGS_ARTIFACT, settings)
+        results = [context.results[step] for step in chain]
+        tags |= {
+            "recipe": context.recipe,
+            "datasets": json.dumps(sorted({one["dataset"] for one in results if "dataset" in one}), ensure_ascii=False),
+            "settings": f"runs:/{context.run.id}/{_SETTINGS_ARTIFACT}",
+            "code": made.get("code", ""),
+            "parent": next((result["parent"] for result in results if "parent" in result), ""),
+            "report": context.results[evaluation]["report"] if evaluation else "",
+        }
+        tags = {key: value for key, value in tags.items() if value}
+        context.lease.confirm()
+        return registry.add_version(context.workspace, name, made["model"], context.run.id, tags)
+
+    def result(self, context: Context, version: registry.Version) -> Result:
+        return {
+            "registered": version.reference,
+            "model": context.results[self.model]["model"],
+            "registry": self.outside_state(context.workspace),
+            "lineage": dict(version.tags),
+        }
+
+
+class Register(Registering):
+    READS: ClassVar[Mapping[str, str]] = {"model": "model"}
+
+    name: Name
+    alias: Alias = "candidate"
 
     def still_holds(self, result: Result, workspace: str) -> bool:
-        from panoworld_actors.registry import alias_points_at
-
-        return alias_points_at(workspace, self.name, self.alias, result["model"])
+        version = registry.aliased(workspace, self.name, self.alias)
+        return version is not None and version.tags.get("location") == result["model"]
 
     def run(self, context: Context) -> Result:
-        from panoworld_actors.registry import BUNDLE_ARTIFACT, register
-
-        made = context.results[self.model]
-        context.run.log_files(made["model"], BUNDLE_ARTIFACT)
-        tags = {"recipe": context.recipe, "datasets": " ".join(made.get("datasets", []))}
-        version = register(context.workspace, self.name, self.alias, made["model"], context.run.id, tags)
-        return {"registered": version, "model": made["model"]}
+        finished = ((name, context.steps[name]) for name in context.results)
+        scored = (name for name, step in finished if isinstance(step, Evaluate) and step.model == self.model)
+        version = self.add_version(context, self.name, next(scored, None))
+        context.lease.confirm()
+        registry.move_alias(context.workspace, version, self.alias)
+        return self.result(context, version)

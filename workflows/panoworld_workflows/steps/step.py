@@ -12,6 +12,7 @@ from panoworld.settings import Settings
 from panoworld_actors.cluster import ClusterProfile
 
 if TYPE_CHECKING:
+    from panoworld_actors.leases import Lease
     from panoworld_actors.tracking import Run
 
 
@@ -38,6 +39,7 @@ class Context:
     results: Mapping[str, Result]
     """Of the steps before it, by name."""
     run: "Run"
+    lease: "Lease"
 
 
 class Step(Settings):
@@ -49,6 +51,11 @@ class Step(Settings):
     """The fields that name other steps, and what those steps must make."""
     VERSION: ClassVar[int] = 1
     """Raised when the same settings would give another result."""
+    NEEDS_RAY: ClassVar[bool] = True
+
+    def pinned(self, workspace: str) -> "Step":
+        """The step as it stands when a run is planned, for one that names something which moves."""
+        return self
 
     def run(self, context: Context) -> Result:
         raise NotImplementedError
@@ -60,6 +67,10 @@ class Step(Settings):
     def still_holds(self, result: Result, workspace: str) -> bool:
         """Whether what this step once made is still there."""
         return storage.exists(result[self.MAKES])
+
+    def ends_run(self, steps: Mapping[str, "Step"], results: Mapping[str, Result], workspace: str) -> str | None:
+        """Asked once it has finished: why the steps after it need not run, if that is so."""
+        return None
 
     def check(self, name: str, steps: Mapping[str, "Step"], profile: ClusterProfile) -> None:
         """Refuse what is sure to fail, before anything runs."""
@@ -84,3 +95,12 @@ class Step(Settings):
     def part(self, kind: type[Part]) -> Part:
         """The settings that this step inherits from `kind`."""
         return kind.model_validate(self.model_dump(include=set(kind.model_fields), exclude_unset=True))
+
+
+def ancestors(name: str, steps: Mapping[str, Step]) -> list[str]:
+    """A step and all that it depends on, in the recipe's order."""
+    needed = {name}
+    for other in reversed(list(steps)):
+        if other in needed:
+            needed.update(*steps[other].upstream().values())
+    return [other for other in steps if other in needed]

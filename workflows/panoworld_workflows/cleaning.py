@@ -1,0 +1,167 @@
+"""Removes from a workspace the steps, dataset versions and cached encodings that nothing refers to.
+
+What refers to things: each run's record, each recipe's present steps, each registered model, and in turn whatever
+those refer to.
+"""
+
+import contextlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from panoworld import storage
+from panoworld.errors import InputError
+from panoworld.generation.settings import CONFIG_FILE
+from panoworld.redaction import redact
+from panoworld_actors import registry
+from panoworld_actors.dataset_cleaning import unreferenced_files
+from panoworld_actors.datasets import all_versions, delete_version, open_dataset, writing_dataset
+from panoworld_actors.leases import hold
+from panoworld_actors.tracking import has_database, tracking_uri
+from panoworld_workflows.lineage import workspace_datasets
+from panoworld_workflows.plan import RESULT_FILE, step_folder
+from panoworld_workflows.runs import ENDED, RunRecord, cleaning_folder
+from panoworld_workflows.submission import describe
+
+_STEP = re.compile(r"/steps/([\w.-]+-[0-9a-f]{20})")
+_ENCODINGS = ("cache/latents", "cache/texts")
+
+
+def clean(workspace: str, datasets: Sequence[str], keep: int | None, dry_run: bool) -> dict[str, Any]:
+    """`keep` first forgets all but that many runs of each recipe, and versions of each dataset."""
+    workspace = storage.absolute(workspace)
+    roots = sorted({*(open_dataset(dataset).root for dataset in datasets), *workspace_datasets(workspace)})
+    sweep = _Sweep(dry_run)
+    in_use = not dry_run and storage.exists(workspace)
+    with hold(cleaning_folder(workspace), "another clean-up") if in_use else contextlib.nullcontext():
+        references = _References(workspace, _kept_runs(workspace, keep, sweep))
+        for name in references.unused_steps():
+            sweep.step(storage.join(workspace, "steps", name))
+        encodings = references.encodings()
+        for folder in _ENCODINGS:
+            files = storage.list_objects(storage.join(workspace, folder), unfinished=True)
+            sweep.files(file for file in files if file.location not in encodings)
+        for root in roots:
+            with contextlib.nullcontext() if dry_run else writing_dataset(root):
+                _clean_dataset(root, keep, references, sweep)
+    return {"dry_run": dry_run, **sweep.removed}
+
+
+def _kept_runs(workspace: str, keep: int | None, sweep: "_Sweep") -> list[RunRecord]:
+    runs = [(record, describe(record)) for record in RunRecord.newest_first(workspace)]
+    for record, run in runs:
+        if run["status"] not in ENDED:
+            raise InputError(workspace, f"is in use by run {record.id}", "Clean up once it has ended, or cancel it")
+    kept, newer = [], Counter[str]()
+    for record, run in runs:
+        newer[run["recipe"]] += 1
+        if keep and newer[run["recipe"]] > keep:
+            sweep.run(record)
+        else:
+            kept.append(record)
+    return kept
+
+
+def _clean_dataset(root: str, keep: int | None, references: "_References", sweep: "_Sweep") -> None:
+    locations = [version.location for version in all_versions(root)]
+    dropped = {location for location in locations[: -keep if keep else 0] if not references.names(location)}
+    for location in sorted(dropped):
+        sweep.version(location)
+    sweep.files(unreferenced_files(root, (one for one in all_versions(root) if one.location not in dropped)))
+
+
+class _References:
+    """Every location that the records in use mention. They are searched as text, so any kind of step is covered."""
+
+    def __init__(self, workspace: str, runs: Iterable[RunRecord]) -> None:
+        self._workspace, self._texts = workspace, list[str]()
+        self._all_steps, self._used_steps = storage.list_folders(self._folder("")), set[str]()
+        for run in runs:
+            self._add([run.request().recipe, run.state()])
+        for file in storage.list_objects(storage.join(workspace, "recipes")):
+            self._add(step_folder(workspace, storage.read_json(file.location)))
+        registered = {version.reference: version for version in registry.list_versions(workspace)}
+        self._add([dict(version.tags) for version in registered.values()])
+        for name in self._all_steps:
+            # A model in a registry other than the one that can be asked now is taken to be there still.
+            uri = (self._read(name, RESULT_FILE) or {}).get("registry")
+            if uri and not (uri == redact(tracking_uri(workspace)) and has_database(workspace)):
+                self._add(self._folder(name))
+
+    def names(self, location: str) -> bool:
+        return any(location in text for text in self._texts)
+
+    def unused_steps(self) -> list[str]:
+        return [name for name in self._all_steps if name not in self._used_steps]
+
+    def encodings(self) -> set[str]:
+        """Whatever the used steps' indexes of windows point at."""
+        locations: set[str] = set()
+        for name in self._used_steps:
+            for file in storage.list_objects(self._folder(name), recursive=False):
+                if file.name.endswith(".parquet"):
+                    table = pq.read_table(pa.BufferReader(storage.read_bytes(file.location)))
+                    locations.update(*(col.unique().to_pylist() for col in table.columns if col.type == pa.string()))
+        return locations
+
+    def _add(self, values: Any) -> None:
+        self._texts.append(text := "\n".join(_strings(values)))
+        for name in set(_STEP.findall(text)):
+            if name not in self._used_steps:
+                self._used_steps.add(name)
+                self._add([self._read(name, RESULT_FILE), self._read(name, f"model/{CONFIG_FILE}")])
+
+    def _read(self, step: str, name: str) -> Any:
+        location = storage.join(self._folder(step), name)
+        return storage.read_json(location) if storage.exists(location) else None
+
+    def _folder(self, step: str) -> str:
+        return storage.join(self._workspace, "steps", step).rstrip("/")
+
+
+def _strings(values: Any) -> Iterator[str]:
+    if isinstance(values, dict | list):
+        for value in values.values() if isinstance(values, dict) else values:
+            yield from _strings(value)
+    elif isinstance(values, str):
+        yield values
+        if values.startswith('["'):  # a tag that holds a list
+            with contextlib.suppress(ValueError):
+                yield from _strings(json.loads(values))
+
+
+class _Sweep:
+    """Deletes, and counts. What publishes a thing goes first, so that stopping half-way leaves nothing broken."""
+
+    def __init__(self, dry_run: bool) -> None:
+        self._dry_run = dry_run
+        self.removed: dict[str, Any] = {"runs": [], "steps": [], "versions": [], "files": 0, "bytes": 0}
+
+    def run(self, record: RunRecord) -> None:
+        self.removed["runs"].append(record.id)
+        if not self._dry_run:
+            record.delete()
+
+    def step(self, folder: str) -> None:
+        self.removed["steps"].append(folder)
+        files = storage.list_objects(folder, unfinished=True)
+        self.files(sorted(files, key=lambda file: (file.name != RESULT_FILE, not file.name.endswith(CONFIG_FILE))))
+        if not self._dry_run and storage.exists(folder):
+            storage.delete_folder(folder)
+
+    def version(self, location: str) -> None:
+        self.removed["versions"].append(location)
+        if not self._dry_run:
+            delete_version(open_dataset(location))
+
+    def files(self, files: Iterable[storage.StoredObject]) -> None:
+        for file in files:
+            self.removed["files"] += 1
+            self.removed["bytes"] += file.size
+            if not self._dry_run:
+                storage.delete(file.location)
