@@ -24,7 +24,6 @@ needs_private_mounts = pytest.mark.skipif(
 )
 RAY_TOKEN = "ray-token-of-the-test-cluster"
 RAY_ENVIRONMENT = {
-    "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": RAY_TOKEN,
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -33,11 +32,9 @@ class JobServer:
         from ray.job_submission import JobSubmissionClient
 
         logging.getLogger("ray").setLevel(logging.WARNING)
-        # Ray sends a token only if RAY_AUTH_MODE is set too, and prefers RAY_ADDRESS to its argument.
-        token = os.environ.get("RAY_AUTH_TOKEN")
-        headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        # Ray prefers RAY_ADDRESS to its argument, and this variable to both.
         with self._explained(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
-            self._client = JobSubmissionClient(self.address, headers=headers)
+            self._client = JobSubmissionClient(self.address)
 
     def submit(self, job_id: str, command: Sequence[str], packages: Sequence[Path], labels: Mapping[str, str]) -> None:
         """Nothing of this process's environment goes with the job: Ray shows a job's variables to every user."""

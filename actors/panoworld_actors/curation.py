@@ -180,7 +180,8 @@ class _Draft:
         rows = rows.set_column(rows.column_names.index("split"), "split", sides)
         shown = {name: _with(self._shown[name], split=splits.get(name, "")) for name in sorted(self._shown)}
         catalogue = sorted(self._catalogue, key=lambda problem: problem["video"])
-        details["report"] = _store_report(self._root, render_report(shown, unpaired, self._settings), "html")
+        page = render_report(shown, unpaired, self._settings, left_off=len(traces) - len(shown))
+        details["report"] = _store_report(self._root, page, "html")
         details["catalogue"] = _store_report(self._root, json.dumps(catalogue, indent=2), "json")
         return publish_rows(self._root, lease, rows, details)
 
