@@ -26,6 +26,7 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     OMP_WAIT_POLICY="PASSIVE",
     PANOWORLD_CACHE=CACHE.name,
+    PANOWORLD_LEASE_SECONDS="4",
 )
 
 
@@ -98,6 +99,13 @@ def trained(untrained, tmp_path_factory):
     from tests.models import with_random_stages
 
     return with_random_stages(untrained, tmp_path_factory.mktemp("trained"))
+
+
+@pytest.fixture(scope="session")
+def student(trained, tmp_path_factory):
+    from tests.models import with_random_stages
+
+    return with_random_stages(trained, tmp_path_factory.mktemp("student"), ("causal", "dmd"))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """Real models with tiny random weights, and samples for them."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanImageToVideoPipeline, WanTransformer3DModel
@@ -11,13 +13,15 @@ from panoworld.models.settings import SmallBase
 from panoworld.models.small_base import write_small_base
 from panoworld.simulation.flights import simulate_clip
 from panoworld.simulation.settings import SimulationSettings
+from panoworld.training.ode_pairs import make_pair
 from panoworld.training.order import Sample
 from panoworld.training.samples import Batch, encode_window, serialise_text
-from panoworld.training.settings import TrainingSettings
+from panoworld.training.settings import PairSettings, TrainingSettings
 from panoworld.training.stages import load_stage
 from panoworld.training.windows import Window
 
 CPU = torch.device("cpu")
+CHUNKING = {"latents": 1, "window": 2, "lora_rank": 2}
 SMALL = ModelSettings.model_validate(
     {
         "clip": {"height": 32, "frames": 9, "step": 0.15},
@@ -80,22 +84,35 @@ def wan_bundle(folder, base, wrap):
     return Bundle.create(folder, ModelSettings.model_validate(settings), base)
 
 
-def batch_for(bundle, count=2):
+def batch_for(bundle, count=2, frames=None):
     """Windows with poses and anchors."""
     codec, shape = bundle.load_codec(CPU), bundle.config.clip
-    text = serialise_text(bundle.load_text_encoder(CPU).encode("a field").detach())
+    text, no_text = (serialise_text(bundle.load_text_encoder(CPU).encode(words).detach()) for words in ("a field", ""))
     samples = []
     for index in range(count):
-        clip, frames = simulated(index, height=shape.height)
-        window = Window(8, shape.frames, (0, 1, 2, 3))
-        samples.append(Sample(encode_window(codec, frames, clip.local_positions(), window, CPU), text, index))
+        clip, video = simulated(index, 8 + (frames or shape.frames), shape.height)
+        window = Window.straight(8, frames or shape.frames, (0, 1, 2, 3))
+        samples.append(Sample(encode_window(codec, video, clip.local_positions(), window, CPU), text, index, no_text))
+    return Batch.collate(samples, bundle.config.architecture.text_tokens, CPU)
+
+
+def pairs_for(bundle, count=4):
+    """ODE pairs of a causal model."""
+    model, batch, settings = bundle.load_generator(), batch_for(bundle, 1), PairSettings(solver_steps=4)
+    pairs = [make_pair(model, bundle.config.causal, replace(batch, seeds=(seed,)), settings) for seed in range(count)]
+    samples = [Sample(pair, serialise_text(batch.text[0]), seed) for seed, pair in enumerate(pairs)]
     return Batch.collate(samples, bundle.config.architecture.text_tokens, CPU)
 
 
 def with_random_stages(bundle, folder, stages=("panorama", "action", "memory")):
     """As if trained: no weight of the stages is zero."""
     for name in stages:
-        parameters = load_stage(bundle, TrainingSettings(stage=name)).trained_parameters()
+        stage = load_stage(bundle, TrainingSettings(stage=name, chunking=CHUNKING, decoder={"width": 8, "blocks": 1}))
+        parameters = stage.trained_parameters()
         weights = {key: value.detach() + 0.2 * torch.randn_like(value) for key, value in parameters.items()}
-        bundle = bundle.save_trained(folder / name, name, weights)
+        bundle = bundle.save_trained(folder / name, name, weights, **stage.bundle_settings())
     return bundle
+
+
+def causal_bundle(folder):
+    return with_random_stages(small_bundle(folder / "untrained"), folder, ("action", "memory", "causal"))

@@ -19,10 +19,12 @@ from panoworld.settings import ClipFrames, ClipShape, Settings
 from panoworld.training.loop import PlainEngine
 from panoworld.training.samples import Batch
 from panoworld.training.settings import StageName, TrainingSettings
-from panoworld.training.stages import STAGES
-from panoworld.training.stages.stage import Stage
+from panoworld.training.stages.action import Action
+from panoworld.training.stages.memory import Memory
+from panoworld.training.stages.panorama import Panorama
+from panoworld.training.stages.stage import FlowStage
 
-PAPER_STAGES: tuple[StageName, ...] = ("panorama", "action", "memory")
+PAPER_STAGES: dict[StageName, type[FlowStage]] = {"panorama": Panorama, "action": Action, "memory": Memory}
 
 
 class TrainBenchSettings(Settings):
@@ -65,15 +67,13 @@ def random_batch(settings: TrainBenchSettings, device: torch.device) -> Batch:
         return Batch(latents, text, torch.randn(1, frames, 3), memory, noise, torch.tensor([0.5]))
 
 
-def random_stage(name: StageName, settings: TrainBenchSettings, device: torch.device) -> Stage:
+def random_stage(name: StageName, settings: TrainBenchSettings, device: torch.device) -> FlowStage:
     with device:
         model = PanoTransformer(WanTransformer3DModel(**settings.shape.diffusers_config()), Architecture())
         if name == "memory":
             model.add_branch("dprc")
-        stage = STAGES[name](model.requires_grad_(False), TrainingSettings(stage=name))
-    model.recompute_share = settings.recompute_share
-    if settings.precision == "bf16":
-        model.use_bf16()
+        stage = PAPER_STAGES[name](model.requires_grad_(False), TrainingSettings(stage=name))
+    stage.configure(settings.precision, settings.recompute_share)
     return stage
 
 

@@ -28,13 +28,13 @@ _SAMPLING: dict[Variant | None, dict[str, bool]] = {
 class _RandomViews(ViewBank):
     """Recalls past views that have nothing to do with the positions it gives for them."""
 
-    def recall(self, path: Floats) -> Anchors | None:
-        if (anchors := super().recall(path)) is None:
+    def recall(self, path: Floats, device: torch.device, not_within: float = 0.0) -> Anchors | None:
+        if (anchors := super().recall(path, device, not_within)) is None:
             return None
         rng = np.random.default_rng(len(self))
-        views = [self._latents[index] for index in rng.integers(len(self), size=self._rule.count)]
+        views = [self.views[index] for index in rng.integers(len(self), size=self._rule.count)]
         turned = [view.roll(int(rng.integers(view.shape[-1])), dims=-1) for view in views]
-        return replace(anchors, latents=torch.cat(turned, dim=2))
+        return replace(anchors, latents=torch.cat(turned, dim=2).to(anchors.latents))
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,19 @@
 panoworld.json                      a BundleConfig, written last
 pytorch_lora_weights.safetensors    the peft LoRA, as diffusers' load_lora_weights reads it
 dprc.safetensors, gma.safetensors   the branches
+student.safetensors                 a causal model's LoRA over all of the above, and beside it the critic's
+decoder.safetensors                 the light decoder
 base/                               only a base that the recipe trained itself, which exists nowhere else
 """
 
 import functools
+import hashlib
 import itertools
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from diffusers import UniPCMultistepScheduler, WanTransformer3DModel
@@ -31,14 +35,22 @@ from panoworld.generation.settings import (
 )
 from panoworld.models.base import BasePin, hash_folder, local_folder
 from panoworld.models.codecs import Codec, load_codec
+from panoworld.models.light_decoder import LightDecoder
+from panoworld.models.roles import Adapter, adapter_of, merge_adapter
 from panoworld.models.shapes import WanShape
 from panoworld.models.text import TextEncoder
 from panoworld.models.transformer import PanoTransformer
+from panoworld.settings import digest
 
 OWN_BASE = "base"
 _LORA_FILE = "pytorch_lora_weights.safetensors"
 _LORA_LAYERS = ["to_q", "to_k", "to_v", "to_out.0", "ffn.net.0.proj", "ffn.net.2"]
-_STAGE_FILES = {"panorama": _LORA_FILE, "action": "dprc.safetensors", "memory": "gma.safetensors"}
+_TEACHER_FILES = {"panorama": _LORA_FILE, "action": "dprc.safetensors", "memory": "gma.safetensors"}
+_STAGE_FILES = _TEACHER_FILES | {
+    "causal": "student.safetensors",
+    "dmd": "critic.safetensors",
+    "decoder": "decoder.safetensors",
+}
 
 
 @dataclass(frozen=True)
@@ -75,23 +87,49 @@ class Bundle:
         return _finish(folder, BundleConfig(**dict(settings), base=recorded))
 
     @functools.cached_property
-    def token_side(self) -> int:
-        """Pixels along a side of one token."""
-        return WanShape.of_checkpoint(self.base.location, self.base.revision).token_side
+    def shape(self) -> WanShape:
+        return WanShape.of_checkpoint(self.base.location, self.base.revision)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """The same for every copy of this model, and for no other."""
+        contents = []
+        for name in _stage_files(self.config).values():
+            with (self.folder / name).open("rb") as file:
+                contents.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return digest(self.config.base.hashes, self.config.architecture, self.config.causal, contents)
 
     def load_transformer(self, merge_lora: bool = True) -> PanoTransformer:
-        """On the CPU, in fp32. A LoRA that is not to be trained further is merged, which makes it free."""
+        """The bidirectional model, on the CPU, in fp32. A LoRA that is not to be trained further is merged."""
         backbone = WanTransformer3DModel.from_pretrained(self.base.component("transformer"), use_safetensors=True)
         model = PanoTransformer(backbone, self.config.architecture)
-        for name in _stage_files(self.config).values():
-            if name != _LORA_FILE:
+        for stage, name in _stage_files(self.config).items():
+            if stage == "panorama":
+                backbone.load_lora_adapter(self._read(name), adapter_name="default")
+                if merge_lora:
+                    backbone.fuse_lora()
+                    backbone.unload_lora()
+            elif stage in _TEACHER_FILES:
                 model.add_branch(Path(name).stem).load_state_dict(self._read(name))
-                continue
-            backbone.load_lora_adapter(self._read(name), adapter_name="default")
-            if merge_lora:
-                backbone.fuse_lora()
-                backbone.unload_lora()
         return model.requires_grad_(False).eval()
+
+    def load_generator(self) -> PanoTransformer:
+        """The model that flies: the student, if there is one."""
+        model = self.load_transformer()
+        if student := self.read_adapter("student"):
+            merge_adapter(model, "student", student)
+        return model
+
+    def read_adapter(self, name: Adapter) -> dict[str, Tensor] | None:
+        file = f"{name}.safetensors"
+        return self._read(file) if file in _stage_files(self.config).values() else None
+
+    def load_light_decoder(self) -> LightDecoder | None:
+        if self.config.light_decoder is None:
+            return None
+        decoder = LightDecoder(self.shape.latent_channels, self.shape.latent_side, self.config.light_decoder)
+        decoder.load_state_dict(self._read(_STAGE_FILES["decoder"]))
+        return decoder.requires_grad_(False)
 
     def _read(self, name: str) -> dict[str, Tensor]:
         try:
@@ -109,13 +147,17 @@ class Bundle:
     def load_scheduler(self) -> UniPCMultistepScheduler:
         return UniPCMultistepScheduler.from_pretrained(self.base.component("scheduler"))
 
-    def save_trained(self, folder: Path, stage: str, weights: Mapping[str, Tensor]) -> "Bundle":
-        """Copy this bundle to `folder`, with the `weights` that `stage` trained, named as in PanoTransformer."""
+    def save_trained(self, folder: Path, stage: str, weights: Mapping[str, Tensor], **settings: Any) -> "Bundle":
+        """Copy this bundle to `folder`, with the `weights` that `stage` trained and the `settings` that it chose."""
         shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(CONFIG_FILE), dirs_exist_ok=True)
         parts: dict[str, dict[str, Tensor]] = {}
         for name, tensor in weights.items():
             part, _, inner = name.partition(".")
-            if ".lora_" in name:
+            if adapter := adapter_of(name):
+                part, inner = adapter, name
+            elif stage == "decoder":
+                part, inner = stage, name
+            elif ".lora_" in name:
                 part, inner = Path(_LORA_FILE).stem, f"transformer.{inner.replace('.default.', '.')}"
             parts.setdefault(part, {})[inner] = tensor.contiguous()
         pin = self.config.base
@@ -126,7 +168,8 @@ class Bundle:
             (folder / _LORA_FILE).unlink(missing_ok=True)
         for part, tensors in parts.items():
             save_file(tensors, folder / f"{part}.safetensors", {"format": "pt"})
-        return _finish(folder, self.config.model_copy(update={"base": pin, "stages": (*self.config.stages, stage)}))
+        settings |= {"base": pin, "stages": (*self.config.stages, stage)}
+        return _finish(folder, self.config.model_copy(update=settings))
 
 
 def add_lora(model: PanoTransformer) -> None:

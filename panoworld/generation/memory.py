@@ -1,4 +1,4 @@
-"""Past views that GMA can recall in later clips."""
+"""Past views that GMA can recall later."""
 
 import numpy as np
 import torch
@@ -8,40 +8,55 @@ from panoworld.arrays import Floats
 from panoworld.generation.settings import AnchorRule
 from panoworld.models.transformer import Anchors
 
+_REACH = 2
+"""Times the rule's `farthest`. Translation scales attention without bound, so views beyond this are not recalled."""
+
 
 class ViewBank:
-    """A bounded store of still-image latents, indexed by where they were seen."""
+    """A bounded store of still-image latents in host memory, indexed by where they were seen."""
 
-    def __init__(self, rule: AnchorRule, capacity: int = 256) -> None:
+    def __init__(self, rule: AnchorRule, capacity: int = 1024) -> None:
         self._rule, self._capacity = rule, capacity
-        self._positions = np.empty((0, 3))
-        self._latents: list[Tensor] = []
+        self.positions = np.empty((0, 3))
+        self.views: list[Tensor] = []
+        self._gaps = np.empty(0)
+        """From each view to the nearest older one."""
 
     def __len__(self) -> int:
-        return len(self._latents)
+        return len(self.views)
 
     def add(self, positions: Floats, latents: Tensor) -> None:
         """Keep `latents` (1, channels, N, h, w) seen from `positions` (N, 3), thinning where views are densest."""
-        self._positions = np.concatenate([self._positions, positions])
-        self._latents += [latent.clone() for latent in latents.split(1, dim=2)]
-        while len(self) > self._capacity:
-            gaps = _distances(self._positions, self._positions)
-            gaps[np.triu_indices(len(self))] = np.inf
-            # Of the closest two, the older one stays: a place should look as it did when first seen.
-            newer = int(gaps.min(axis=1).argmin())
-            self._positions = np.delete(self._positions, newer, axis=0)
-            del self._latents[newer]
+        for position, view in zip(positions, latents.split(1, dim=2), strict=True):
+            self._gaps = np.append(self._gaps, self.gap(position))
+            self.positions = np.vstack([self.positions, position])
+            self.views.append(view.to("cpu", torch.float16, copy=True))
+            if len(self) > self._capacity:
+                # Of the closest two, the older one stays: a place should look as it did when first seen.
+                self._remove(int(self._gaps.argmin()))
 
-    def recall(self, path: Floats) -> Anchors | None:
-        """The views nearest to `path` (N, 3), relative to its start. Always as many as in training, or none."""
-        distances = _distances(self._positions, path)
-        eligible = np.flatnonzero(distances[:, 0] >= self._rule.nearest)
+    def gap(self, position: Floats, among: int | None = None) -> float:
+        """Metres to the nearest view, or to the nearest of the `among` oldest."""
+        return float(_distances(self.positions[:among], position[None]).min(initial=np.inf))
+
+    def recall(self, path: Floats, device: torch.device, not_within: float = 0.0) -> Anchors | None:
+        """The views nearest to `path` (N, 3) and `not_within` some metres of its start: the rule's count, or none."""
+        distances = _distances(self.positions, path)
+        closest = distances.min(axis=1)
+        eligible = np.flatnonzero((distances[:, 0] >= not_within) & (closest <= _REACH * self._rule.farthest))
         if len(eligible) == 0:
             return None
-        nearest = eligible[distances[eligible].min(axis=1).argsort(kind="stable")]
-        chosen = np.resize(nearest, self._rule.count)
-        latents = torch.cat([self._latents[index] for index in chosen], dim=2)
-        return Anchors(latents, torch.tensor(self._positions[chosen] - path[0], device=latents.device)[None].float())
+        chosen = np.resize(eligible[closest[eligible].argsort(kind="stable")], self._rule.count)
+        latents = torch.cat([self.views[index] for index in chosen], dim=2).to(device, torch.float32)
+        return Anchors(latents, torch.tensor(self.positions[chosen], device=device)[None])
+
+    def _remove(self, index: int) -> None:
+        to_removed = _distances(self.positions, self.positions[index][None])[:, 0]
+        orphans = np.flatnonzero((to_removed <= self._gaps)[index + 1 :]) + index
+        self.positions, self._gaps = np.delete(self.positions, index, axis=0), np.delete(self._gaps, index)
+        del self.views[index]
+        for orphan in orphans:
+            self._gaps[orphan] = self.gap(self.positions[orphan], int(orphan))
 
 
 def _distances(first: Floats, second: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """The Python interface to a trained model."""
 
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from panoworld.errors import InputError
 from panoworld.generation.alignment import align_latents
 from panoworld.generation.boundary import BoundaryRefiner
 from panoworld.generation.bundle import Bundle
+from panoworld.generation.flight import Flight, FlightRig
 from panoworld.generation.flight_plan import FlightPlan, PathLike, plan_flight
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.sampling import sample_clip
@@ -38,7 +40,8 @@ class PanoWorldPipeline:
 
     def __init__(self, bundle: Bundle, device: str | torch.device = "cpu", precision: Precision = "fp32") -> None:
         self.bundle, self.config = bundle, bundle.config
-        self.transformer = bundle.load_transformer()
+        self.transformer = bundle.load_generator()
+        self.light_decoder = bundle.load_light_decoder()
         if precision == "bf16":
             self.transformer.use_bf16()
         self.scheduler = bundle.load_scheduler()
@@ -62,6 +65,8 @@ class PanoWorldPipeline:
         self.transformer.to(self.device)
         self.codec = self.bundle.load_codec(self.device)
         self.text_encoder = self.bundle.load_text_encoder(self.device)
+        if self.light_decoder:
+            self.light_decoder.to(self.device)
         return self
 
     def __call__(
@@ -95,10 +100,7 @@ class PanoWorldPipeline:
         changes = SamplingChanges.parse({"steps": num_inference_steps, "guidance": guidance_scale}, "sampling")
         sampling = changes.applied_to(self.config.sampling)
         plan = plan_flight(trajectory, num_frames, self.config.clip)
-        if isinstance(image, str | os.PathLike):
-            first = read_panorama(os.fspath(image), height, layout)
-        else:
-            first = panorama_from_image(image, "image", height, layout)
+        first = _read(image, height, layout)
         frames = self.fly(first, plan, prompt, negative_prompt, sampling, generator)
 
         video: object
@@ -109,6 +111,32 @@ class PanoWorldPipeline:
             video = array if output_type == "np" else torch.from_numpy(array).permute(0, 1, 4, 2, 3)
         return WanPipelineOutput(frames=video) if return_dict else (video,)
 
+    def stream(
+        self,
+        image: ImageLike,
+        motion: Iterable[Floats],
+        prompt: str = "",
+        seed: int = 0,
+        layout: Layout = "auto",
+    ) -> Iterator[Pixels]:
+        """Yield the photo, and then an RGB frame for each move. `motion` is read only as frames are taken.
+
+        It gives moves (N, 3) in any numbers: metres from one frame to the next, in the photo's axes.
+        """
+        first = _read(image, self.config.default_height, layout)
+        return itertools.chain([first], self.start_flight(first, prompt, seed).follow(motion))
+
+    @torch.inference_mode()
+    def start_flight(self, first: Pixels, prompt: str = "", seed: int = 0, light_decoder: bool = True) -> Flight:
+        """A flight with frames the size of `first`. It uses the light decoder, if the model has one."""
+        if not 0 <= seed < 2**63:
+            raise InputError("seed", f"{seed} is not between 0 and 2⁶³ − 1", "Give a number in that range")
+        return Flight.start(self._rig(), self._fitted(first), self._embed([prompt]), len(first), seed, light_decoder)
+
+    def resume_flight(self, data: bytes) -> Flight:
+        """Carry on from `Flight.save`."""
+        return Flight.resume(self._rig(), data)
+
     def fly(
         self,
         first: Pixels,
@@ -118,43 +146,69 @@ class PanoWorldPipeline:
         sampling: Sampling | None = None,
         generator: torch.Generator | int | None = None,
     ) -> Iterator[Pixels]:
-        """Yield RGB frames the size of `first` as they are made, so that memory does not grow with length.
-
-        The model works at the largest size in whole tokens that fits: 704 rows for Wan's 720.
-        """
-        side = self.bundle.token_side
-        photo = resize_panorama(first, max(len(first) // side, 1) * side)
+        """Yield RGB frames the size of `first` as they are made, so that memory does not grow with length."""
+        photo, sampling = self._fitted(first), sampling or self.config.sampling
         if isinstance(generator, int):
             generator = torch.Generator().manual_seed(generator)
-        sampling = sampling or self.config.sampling
-        prompts = [prompt, negative_prompt] if sampling.guidance > 1 and prompt != negative_prompt else [prompt]
-        flown = self._waypoint_frames(photo, plan.waypoints, prompts, sampling, generator)
+        if len(plan.waypoints) == 1:
+            flown = iter([photo])
+        elif self.config.causal:
+            flown = self._chunk_by_chunk(photo, plan.waypoints, prompt, sampling, generator)
+        else:
+            prompts = [prompt, negative_prompt] if sampling.guidance > 1 and prompt != negative_prompt else [prompt]
+            flown = self._clip_by_clip(photo, plan.waypoints, prompts, sampling, generator)
         return (resize_panorama(frame, len(first)) for frame in plan.render(flown))
 
-    @torch.inference_mode()
-    def _waypoint_frames(
-        self, image: Pixels, waypoints: Floats, prompts: list[str], sampling: Sampling, rng: torch.Generator | None
-    ) -> Iterator[Pixels]:
-        """A frame for each waypoint. Each clip starts from the last one's final frame and recalls earlier views."""
-        if len(waypoints) == 1:
-            yield image
-            return
-        text = pad_embeddings(
-            [self.text_encoder.encode(text) for text in prompts], self.config.architecture.text_tokens
-        )
-        bank = self.new_view_bank(self.config.anchors)
-        length = self.config.clip.frames
-        first_frame = photo_latent = encode_stills(self.codec, image[None], self.device)
+    def _fitted(self, photo: Pixels) -> Pixels:
+        """At the largest size in whole tokens that fits: 704 rows for Wan's 720."""
+        side = self.bundle.shape.token_side
+        return resize_panorama(photo, max(len(photo) // side, 1) * side)
+
+    def _embed(self, prompts: list[str]) -> Tensor:
+        embeddings = [self.text_encoder.encode(prompt) for prompt in prompts]
+        return pad_embeddings(embeddings, self.config.architecture.text_tokens)
+
+    def _rig(self) -> FlightRig:
+        if self.config.causal is None:
+            raise InputError("model", "is not causal, so it cannot stream", "Distil it as the realtime recipe does")
+        parts = self.transformer, self.config.causal, self.codec, self.light_decoder
+        return FlightRig(self.bundle, *parts, self.device, self.new_view_bank(self.config.anchors))
+
+    def _refiner(self, photo: Pixels, frames: Pixels, positions: Floats, sampling: Sampling) -> BoundaryRefiner | None:
         # The refiner takes the frames for panoramas that follow the path.
         refines = sampling.refine_boundary and "action" in self.config.stages and self.config.architecture.wrap != "off"
+        return BoundaryRefiner(photo, frames, positions) if refines else None
+
+    def _chunk_by_chunk(
+        self, photo: Pixels, waypoints: Floats, prompt: str, sampling: Sampling, rng: torch.Generator | None
+    ) -> Iterator[Pixels]:
+        """A frame for each waypoint, from a causal model."""
+        seed = int(torch.randint(2**62, (), generator=rng, device=rng.device if rng else None))
+        flight, length = self.start_flight(photo, prompt, seed, light_decoder=False), self.config.chunk_frames
+        stretches = (waypoints[start : start + length + 1] for start in range(0, len(waypoints) - 1, length))
+        chunks = (flight.fly_through(_extended(part, length + 1)[1:])[: len(part) - 1] for part in stretches)
+        frames = itertools.chain.from_iterable(chunks)
+        opening = [photo, *itertools.islice(frames, self.config.clip.frames - 1)]
+        refiner = self._refiner(photo, np.stack(opening), waypoints[: len(opening)], sampling)
+        yield photo
+        for frame, position in zip(itertools.chain(opening[1:], frames), waypoints[1:], strict=True):
+            yield refiner.refine(frame, position) if refiner else frame
+
+    @torch.inference_mode()
+    def _clip_by_clip(
+        self, photo: Pixels, waypoints: Floats, prompts: list[str], sampling: Sampling, rng: torch.Generator | None
+    ) -> Iterator[Pixels]:
+        """A frame for each waypoint. Each clip starts from the last one's final frame and recalls earlier views."""
+        text, bank, length = self._embed(prompts), self.new_view_bank(self.config.anchors), self.config.clip.frames
+        first_frame = photo_latent = encode_stills(self.codec, photo[None], self.device)
         refiner = None
         for start in range(0, len(waypoints) - 1, length - 1):
             positions = _extended(waypoints[start : start + length], length)
             path, wanted = positions[::FRAMES_PER_LATENT], min(length, len(waypoints) - start)
             frames = self._clip(first_frame, path, text, bank, sampling, rng)
             if not start:
-                refiner = BoundaryRefiner(image, frames, positions) if refines else None
-                yield image if refiner else frames[0]
+                refiner = self._refiner(photo, frames, positions, sampling)
+                yield photo if refiner else frames[0]
             for index in range(1, wanted):
                 if refiner:
                     frames[index] = refiner.refine(frames[index], positions[index])
@@ -170,11 +224,16 @@ class PanoWorldPipeline:
         self, first: Tensor, path: Floats, text: Tensor, bank: ViewBank, sampling: Sampling, rng: torch.Generator | None
     ) -> Pixels:
         noise = randn_tensor((*first.shape[:2], len(path), *first.shape[3:]), rng, self.device, torch.float32)
-        centres = torch.tensor(path - path[0], dtype=torch.float32, device=self.device)[None]
-        latents = sample_clip(
-            self.transformer, self.scheduler, noise, first, text, centres, bank.recall(path), sampling
-        )
+        centres = torch.tensor(path, device=self.device)[None]
+        anchors = bank.recall(path, self.device, not_within=self.config.anchors.nearest)
+        latents = sample_clip(self.transformer, self.scheduler, noise, first, text, centres, anchors, sampling)
         return video_to_pixels(self.codec.decode(latents))
+
+
+def _read(image: ImageLike, height: int, layout: Layout) -> Pixels:
+    if isinstance(image, str | os.PathLike):
+        return read_panorama(os.fspath(image), height, layout)
+    return panorama_from_image(image, "image", height, layout)
 
 
 def _extended(path: Floats, length: int) -> Floats:

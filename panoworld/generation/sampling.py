@@ -7,9 +7,6 @@ from torch import Tensor
 from panoworld.generation.settings import Sampling
 from panoworld.models.transformer import Anchors, PanoTransformer
 
-# Successive multiples of the golden ratio spread the seam evenly, whatever the number of steps.
-_SEAM_STRIDE = 0.618034
-
 
 def sample_clip(
     model: PanoTransformer,
@@ -31,21 +28,16 @@ def sample_clip(
 
     if anchors is not None:
         anchors = Anchors(for_each_prompt(anchors.latents), for_each_prompt(anchors.centres))
-    with model.autocast(noise.device):
-        conditioning = model.condition(text, (noise.shape[3], noise.shape[4]), for_each_prompt(centres), anchors)
+    conditioning = model.condition(text, noise.shape[3:], for_each_prompt(centres), anchors)
     is_generated = (torch.arange(noise.shape[2], device=noise.device) > 0)[None]
-    columns = noise.shape[4] // model.patch
 
     scheduler = type(scheduler).from_config(scheduler.config)  # it keeps state, and callers may run side by side
     scheduler.set_timesteps(sampling.steps, device=noise.device)
     latents = noise
     for index, timestep in enumerate(scheduler.timesteps):
-        seam = round(index * _SEAM_STRIDE * columns) if model.architecture.wrap == "roll" else 0
+        seam = model.seam_at(index, noise.shape[4])
         given = torch.cat([first_frame, latents[:, :, 1:]], dim=2)
-        with model.autocast(noise.device):
-            velocity = model(
-                for_each_prompt(given), for_each_prompt(is_generated * timestep), conditioning, seam
-            ).float()
+        velocity = model(for_each_prompt(given), for_each_prompt(is_generated * timestep), conditioning, seam)
         if len(text) == 2:
             velocity = torch.lerp(velocity[1:], velocity[:1], sampling.guidance)
         latents = scheduler.step(velocity, timestep, latents, return_dict=False)[0]

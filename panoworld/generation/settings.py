@@ -7,8 +7,8 @@ from pydantic import Field
 
 from panoworld.errors import InputError
 from panoworld.models.base import BasePin
-from panoworld.models.settings import Architecture, Precision
-from panoworld.settings import ClipShape, Height, Settings
+from panoworld.models.settings import Architecture, Chunking, LightDecoderShape, Precision
+from panoworld.settings import FRAMES_PER_LATENT, ClipShape, Height, Settings
 
 BUNDLE_FORMAT_VERSION = 1
 CONFIG_FILE = "panoworld.json"
@@ -40,7 +40,7 @@ class AnchorRule(Settings):
 
     count: int = Field(4, ge=1)
     nearest: float = Field(0.2, ge=0, description="Metres from the clip's first frame.")
-    farthest: float = Field(2.0, gt=0, description="In training only: in generation any past view may be recalled.")
+    farthest: float = Field(2.0, gt=0, description="In training. Generation recalls views up to twice as far.")
 
 
 class ModelSettings(Settings):
@@ -58,6 +58,13 @@ class BundleConfig(ModelSettings):
     base: BasePin
     stages: tuple[str, ...] = ()
     """The training stages so far, in order."""
+    causal: Chunking | None = None
+    light_decoder: LightDecoderShape | None = None
+
+    @property
+    def chunk_frames(self) -> int:
+        """How many frames are made at a time."""
+        return FRAMES_PER_LATENT * self.causal.latents if self.causal else self.clip.frames - 1
 
     @property
     def default_height(self) -> int:

@@ -7,20 +7,26 @@ from typing import Any, Protocol
 
 import torch
 from diffusers import AutoencoderKLWan
-from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d
+from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d, unpatchify
 from torch import Tensor, nn
 from torch.nn import functional
 
 from panoworld.arrays import Pixels
+from panoworld.models.light_decoder import DecoderState
 from panoworld.models.patch_codec import PatchCodec
 
+_FIRST_FRAME_MARK = "Rep"
 
-class Codec(Protocol):
+
+class Decoder(Protocol):
     """Video is (B, 3, 4n+1, H, W) in [−1, 1]. Latents are normalised, (B, channels, n+1, H/scale, W/scale)."""
 
-    def encode(self, video: Tensor) -> Tensor: ...
+    def decode(self, latents: Tensor, state: DecoderState | None = None) -> Tensor:
+        """With a `state`, the latents carry on from those that were decoded with it before."""
 
-    def decode(self, latents: Tensor) -> Tensor: ...
+
+class Codec(Decoder, Protocol):
+    def encode(self, video: Tensor) -> Tensor: ...
 
 
 class WanCodec:
@@ -30,6 +36,7 @@ class WanCodec:
             torch.tensor(values, device=vae.device).view(1, -1, 1, 1, 1)
             for values in (vae.config.latents_mean, vae.config.latents_std)
         )
+        self._cache_slots = sum(isinstance(module, WanCausalConv3d) for module in vae.decoder.modules())
         if wrap:
             _pad_longitude_circularly(vae)
 
@@ -37,9 +44,21 @@ class WanCodec:
         latents: Tensor = self.vae.encode(video).latent_dist.mode()
         return (latents - self._mean) / self._deviation
 
-    def decode(self, latents: Tensor) -> Tensor:
-        video: Tensor = self.vae.decode(latents * self._deviation + self._mean).sample
-        return video
+    def decode(self, latents: Tensor, state: DecoderState | None = None) -> Tensor:
+        state = {} if state is None else state
+        # diffusers' cache has a slot for each causal convolution, and marks some with a word after the first frame.
+        cache = [state.get(str(slot)) for slot in range(self._cache_slots)]
+        kept: list[Any] = [_FIRST_FRAME_MARK if held is not None and not held.numel() else held for held in cache]
+        latents = self.vae.post_quant_conv(latents * self._deviation + self._mean)
+        pieces = [
+            self.vae.decoder(latent, feat_cache=kept, feat_idx=[0], first_chunk=kept[0] is None)
+            for latent in latents.split(1, dim=2)
+        ]
+        for slot, held in enumerate(kept):
+            if held is not None:
+                state[str(slot)] = latents.new_empty(0) if isinstance(held, str) else held
+        video: Tensor = unpatchify(torch.cat(pieces, dim=2), self.vae.config.patch_size or 1)
+        return video.clamp(-1, 1)
 
 
 def load_codec(folder: Path, wrap: bool, device: torch.device) -> Codec:

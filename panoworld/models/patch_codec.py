@@ -8,6 +8,7 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 from torch.nn import functional
 
+from panoworld.models.light_decoder import DecoderState
 from panoworld.models.settings import SmallBase
 from panoworld.settings import FRAMES_PER_LATENT
 
@@ -36,12 +37,15 @@ class PatchCodec(ModelMixin, ConfigMixin):  # type: ignore[misc]
         latents: Tensor = self.encoder(_blocks(video))
         return latents.movedim(-1, 1)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, state: DecoderState | None = None) -> Tensor:
+        skipped = 0 if state else _FRAMES - 1
+        if state is not None:
+            state["begun"] = torch.ones(())
         batch, _, frames, rows, columns = latents.shape
         blocks: Tensor = self.decoder(_neighbourhoods(latents))
         video = blocks.view(batch, frames, rows, columns, 3, _FRAMES, _SIDE, _SIDE).permute(0, 4, 1, 5, 2, 6, 3, 7)
         video = video.reshape(batch, 3, frames * _FRAMES, rows * _SIDE, columns * _SIDE)
-        return video[:, :, _FRAMES - 1 :].clamp(-1, 1)
+        return video[:, :, skipped:].clamp(-1, 1)
 
     @classmethod
     @torch.no_grad()

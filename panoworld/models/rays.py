@@ -1,5 +1,6 @@
 """The ray encoding that DPRC and GMA share: PRoPE with one camera for each token's ray."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -26,20 +27,16 @@ class RayEncoding:
     @classmethod
     def build(cls, centres: Tensor, rows: int, columns: int, head_size: int, highest_harmonic: int) -> "RayEncoding":
         """`centres` (B, frames, 3) are camera positions in the clip's level axes, near the origin."""
-        axes = _ray_axes(rows, columns).to(centres.device)
+        axes, phases = _tables(centres.shape[1], rows, columns, head_size, highest_harmonic, centres.device)
         from_ray = centres.new_zeros(*centres.shape[:2], rows * columns, 4, 4, dtype=torch.float32)
         to_ray = torch.zeros_like(from_ray)
         from_ray[..., :3, :3], from_ray[..., :3, 3] = axes, centres[:, :, None]
         to_ray[..., :3, :3], to_ray[..., :3, 3] = axes.mT, -(axes * centres[:, :, None, :, None]).sum(-2)
         from_ray[..., 3, 3] = to_ray[..., 3, 3] = 1
+        return cls(to_ray.flatten(1, 2), from_ray.flatten(1, 2), phases)
 
-        frequencies = harmonics(head_size // 8, highest_harmonic)
-        phases = grid_phases(
-            torch.zeros(centres.shape[1], 0, dtype=torch.float64),
-            torch.outer((torch.arange(rows) + 0.5).double() * math.pi / rows, frequencies),
-            torch.outer(torch.arange(columns).double() * 2 * math.pi / columns, frequencies),
-        )
-        return cls(to_ray.flatten(1, 2), from_ray.flatten(1, 2), phases.to(centres.device))
+    def last(self, tokens: int) -> "RayEncoding":
+        return RayEncoding(self.to_ray[:, -tokens:], self.from_ray[:, -tokens:], self.phases[-tokens:])
 
     def encode_queries(self, features: Tensor) -> Tensor:
         return _apply(features, self.to_ray.mT, self.phases.conj())
@@ -50,6 +47,21 @@ class RayEncoding:
 
     def decode(self, features: Tensor) -> Tensor:
         return _apply(features, self.to_ray, self.phases)
+
+
+@functools.lru_cache(maxsize=16)
+@torch.inference_mode(False)  # a table that sampling made must serve training too
+def _tables(
+    frames: int, rows: int, columns: int, head_size: int, highest_harmonic: int, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """What does not depend on where the camera is: the rays' axes, and the phases."""
+    frequencies = harmonics(head_size // 8, highest_harmonic)
+    phases = grid_phases(
+        torch.zeros(frames, 0, dtype=torch.float64),
+        torch.outer((torch.arange(rows) + 0.5).double() * math.pi / rows, frequencies),
+        torch.outer(torch.arange(columns).double() * 2 * math.pi / columns, frequencies),
+    )
+    return _ray_axes(rows, columns).to(device), phases.to(device)
 
 
 def _ray_axes(rows: int, columns: int) -> Tensor:

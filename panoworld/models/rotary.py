@@ -1,5 +1,6 @@
 """Rotary position codes, as unit complex numbers that multiply neighbouring pairs of channels."""
 
+import functools
 import math
 
 import torch
@@ -21,7 +22,11 @@ def harmonics(count: int, highest: int) -> Tensor:
     return torch.logspace(math.log10(highest), 0, count, dtype=torch.float64).round()
 
 
-def backbone_phases(grid: tuple[int, int, int], head_size: int, architecture: Architecture, seam: int = 0) -> Tensor:
+@functools.lru_cache(maxsize=64)
+@torch.inference_mode(False)  # a table that sampling made must serve training too
+def backbone_phases(
+    grid: tuple[int, int, int], head_size: int, architecture: Architecture, seam: int, device: torch.device
+) -> Tensor:
     """Wan's RoPE (tokens, 1, head_size / 2) over a grid of frames, rows and columns.
 
     Columns are numbered from `seam` and wrap around. Nothing else in the model knows where the picture's edge is, so
@@ -36,7 +41,7 @@ def backbone_phases(grid: tuple[int, int, int], head_size: int, architecture: Ar
         torch.outer(frames, _wan_frequencies(head_size // 2 - 2 * spatial)),
         torch.outer(rows, _wan_frequencies(spatial)),
         torch.outer(columns.roll(seam), across),
-    )
+    ).to(device)
 
 
 def grid_phases(by_frame: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:

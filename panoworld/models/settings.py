@@ -35,3 +35,16 @@ class SmallBase(Settings):
     text_size: int = Field(32, ge=4, multiple_of=4)
     codec_clips: int = Field(128, ge=1, description="How many clips the codec is fitted to.")
     seed: Seed = 0
+
+
+class Chunking(Settings):
+    """How a causal model divides time."""
+
+    latents: int = Field(4, ge=1, description="Latent frames that are made together.")
+    window: int = Field(8, ge=1, description="Earlier latent frames that a chunk sees, besides the first.")
+    lora_rank: int = Field(128, ge=1, description="Of the student, and of the critic.")
+
+
+class LightDecoderShape(Settings):
+    width: int = Field(512, ge=8, multiple_of=8, description="Channels at the latents' resolution.")
+    blocks: int = Field(2, ge=1, description="Residual blocks at each resolution.")

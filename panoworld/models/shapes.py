@@ -8,6 +8,12 @@ from panoworld.models.settings import SmallBase
 from panoworld.settings import FRAMES_PER_LATENT, ClipShape, Settings
 
 WAN_5B = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
+WAN_5B_VAE = {
+    **{"base_dim": 160, "decoder_base_dim": 256, "z_dim": 48, "is_residual": True, "patch_size": 2},
+    **{"in_channels": 12, "out_channels": 12, "scale_factor_spatial": 16},
+    **{"latents_mean": [0.0] * 48, "latents_std": [1.0] * 48},
+}
+"""The shape of its autoencoder, for random weights."""
 _DIFFUSERS_NAMES = {
     "layers": "num_layers",
     "heads": "num_attention_heads",

@@ -1,6 +1,7 @@
 """The one forward that training and sampling share, written over the submodules of diffusers' Wan transformer."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -10,13 +11,17 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from panoworld.models.attention import KeysValues, attend, split_heads
-from panoworld.models.branches import MemoryAugmentation, RayConditioning
+from panoworld.models.branches import MemoryAugmentation, RayConditioning, Recall
 from panoworld.models.rays import RayEncoding
 from panoworld.models.rotary import backbone_phases, rotate
 from panoworld.models.settings import Architecture
+from panoworld.models.sight import SINK, Sight, joined
 
 BRANCHES = {"dprc": RayConditioning, "gma": MemoryAugmentation}
 _FP32_PARTS = {"time_embedder", "scale_shift_table", "norm2"}
+# Successive multiples of the golden ratio spread the seam evenly, whatever the number of steps.
+_SEAM_STRIDE = 0.618034
+_WHOLE_CLIP = Sight()
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Anchors:
     """(B, channels, anchors, height, width)."""
     centres: Tensor
     """(B, anchors, 3), in the same axes as the clip's camera centres."""
+    used: Tensor | None = None
+    """(B,) of 0 and 1, where only some samples of a batch are to recall them."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +41,15 @@ class Conditioning:
     """All that stays the same from one denoising step to the next. Lists have an entry for each block."""
 
     text: list[KeysValues]
-    rays: RayEncoding | None
-    memory: list[KeysValues] | None
+    rays: RayEncoding | None = None
+    """Of the cached frames, and then the input's."""
+    memory: Recall | None = None
 
 
 class PanoTransformer(nn.Module):
+    TIMESTEPS = 1000
+    """The timestep of pure noise."""
+
     def __init__(self, backbone: WanTransformer3DModel, architecture: Architecture) -> None:
         super().__init__()
         self.backbone = backbone
@@ -66,33 +77,57 @@ class PanoTransformer(nn.Module):
                 parameter.data = parameter.data.bfloat16()
 
     def autocast(self, device: torch.device) -> torch.autocast:
-        """The context to call this model in."""
         return torch.autocast(device.type, torch.bfloat16, enabled=self._bf16)
 
+    def seam_at(self, step: int, width: int) -> int:
+        """The `seam` for a sampling step on latents of `width`."""
+        columns = width // self.patch
+        return round(step * _SEAM_STRIDE * columns) % columns if self.architecture.wrap == "roll" else 0
+
     def condition(
-        self, text: Tensor, size: tuple[int, int], centres: Tensor | None = None, anchors: Anchors | None = None
+        self, text: Tensor, size: Sequence[int], centres: Tensor | None = None, anchors: Anchors | None = None
     ) -> Conditioning:
         """Prepare `text` (B, tokens, features), and camera `centres` (B, latent frames, 3) for latents of `size`."""
-        text = self.backbone.condition_embedder.text_embedder(text)
-        text_keys = [self._keys_values(block.attn2, text) for block in self.backbone.blocks]
-        if centres is None:
-            return Conditioning(text_keys, None, None)
-        origin = centres[:, :1]
-        memory = None
-        if anchors is not None and self.gma:
+        keys = self.read_text(text)
+        return Conditioning(keys) if centres is None else self.locate(keys, size, centres, anchors)
+
+    def read_text(self, text: Tensor) -> list[KeysValues]:
+        with self.autocast(text.device):
+            text = self.backbone.condition_embedder.text_embedder(text)
+            return [self._keys_values(block.attn2, text) for block in self.backbone.blocks]
+
+    def locate(
+        self, text: list[KeysValues], size: Sequence[int], centres: Tensor, anchors: Anchors | None = None
+    ) -> Conditioning:
+        origin = centres[:, -1:]
+        rays = self._rays(centres - origin, size)
+        if anchors is None or not self.gma:
+            return Conditioning(text, rays)
+        anchor_rays = self._rays(anchors.centres - origin, size)
+        with self.autocast(centres.device):
             tokens = self._embed(anchors.latents).flatten(1, 2)
             tokens = functional.layer_norm(tokens, tokens.shape[-1:])
-            anchor_rays = self._rays(anchors.centres - origin, size)
             layers: Any = self.gma
-            memory = [layer.keys_values(tokens, anchor_rays) for layer in layers]
-        return Conditioning(text_keys, self._rays(centres - origin, size), memory)
+            sources = [layer.keys_values(tokens, anchor_rays, anchors.centres.shape[1]) for layer in layers]
+        gaps = (centres[:, :, None] - anchors.centres[:, None]).norm(dim=-1).float()
+        used = torch.ones_like(gaps[..., 0]) * (1 if anchors.used is None else anchors.used[:, None])
+        return Conditioning(text, rays, Recall(sources, gaps, used))
 
-    def forward(self, latents: Tensor, timesteps: Tensor, conditioning: Conditioning, seam: int = 0) -> Tensor:
-        """The flow velocity for `latents` (B, channels, frames, height, width) at `timesteps` (B, frames)."""
+    def forward(
+        self, latents: Tensor, timesteps: Tensor, conditioning: Conditioning, seam: int = 0, sight: Sight = _WHOLE_CLIP
+    ) -> Tensor:
+        """The flow velocity, in fp32, for `latents` (B, channels, frames, height, width) at `timesteps` (B, frames)."""
+        with self.autocast(latents.device):
+            return self._velocity(latents, timesteps, conditioning, seam, sight).float()
+
+    def _velocity(self, latents: Tensor, timesteps: Tensor, given: Conditioning, seam: int, sight: Sight) -> Tensor:
         batch, _, frames, height, width = latents.shape
         rows, columns = height // self.patch, width // self.patch
-        phases = backbone_phases((frames, rows, columns), self._head_size, self.architecture, seam).to(latents.device)
+        longest = max((len(chunk.backbone) for chunk in sight.chunks), default=frames)
+        phases = backbone_phases((longest, rows, columns), self._head_size, self.architecture, seam, latents.device)
         hidden = self._embed(latents)
+        if given.memory is not None and sight.chunks[:1] == (SINK,):  # a flight caches it before it has any memory
+            given = replace(given, memory=given.memory._replace(used=functional.pad(given.memory.used[:, 1:], (1, 0))))
 
         # One modulation for each frame, broadcast over its tokens.
         embedder = self.backbone.condition_embedder
@@ -103,7 +138,7 @@ class PanoTransformer(nn.Module):
 
         recomputed = round(self.recompute_share * len(self.backbone.blocks)) if torch.is_grad_enabled() else 0
         for index in range(len(self.backbone.blocks)):
-            inputs = (index, hidden, modulation, phases, conditioning)
+            inputs = (index, hidden, modulation, phases, given, sight)
             recompute = index < recomputed
             hidden = checkpoint(self._block, *inputs, use_reentrant=False) if recompute else self._block(*inputs)
 
@@ -112,19 +147,21 @@ class PanoTransformer(nn.Module):
         patches = patches.view(batch, frames, rows, columns, self.patch, self.patch, -1)
         return patches.permute(0, 6, 1, 2, 4, 3, 5).reshape(batch, -1, frames, height, width)
 
-    def _block(self, index: int, hidden: Tensor, modulation: Tensor, phases: Tensor, given: Conditioning) -> Tensor:
+    def _block(
+        self, index: int, hidden: Tensor, modulation: Tensor, phases: Tensor, given: Conditioning, sight: Sight
+    ) -> Tensor:
         """One Wan block on `hidden` (B, frames, tokens of a frame, width)."""
         block = self.backbone.blocks[index]
         shift, scale, gate, ffn_shift, ffn_scale, ffn_gate = (block.scale_shift_table + modulation).chunk(6, dim=2)
 
         tokens = _modulate(block.norm1, hidden, shift, scale).flatten(1, 2)
-        keys, values = self._keys_values(block.attn1, tokens)
-        queries = rotate(self._queries(block.attn1, tokens), phases)
-        update = block.attn1.to_out[0](attend(queries, KeysValues(rotate(keys, phases), values)).flatten(2))
+        source = sight.with_cached(f"backbone.{index}", self._keys_values(block.attn1, tokens))
+        pairs = sight.pairs("backbone", self._queries(block.attn1, tokens), source)
+        update = block.attn1.to_out[0](joined([_attend_in_time(*pair, phases) for pair in pairs]).flatten(2))
         if given.rays is not None and self.dprc:
-            update = update + self.dprc[index](tokens, given.rays)
+            update = update + self.dprc[index](tokens, given.rays, sight, f"rays.{index}")
         if given.memory is not None:
-            update = update + self.gma[index](tokens, given.rays, given.memory[index])
+            update = update + self.gma[index](tokens, given.rays, given.memory, index)
         hidden = torch.addcmul(hidden, update.view(hidden.shape), gate).type_as(hidden)
 
         queries = self._queries(block.attn2, block.norm2(hidden).flatten(1, 2))
@@ -138,7 +175,7 @@ class PanoTransformer(nn.Module):
         tokens: Tensor = self.backbone.patch_embedding(latents)
         return tokens.flatten(3).permute(0, 2, 3, 1).contiguous()
 
-    def _rays(self, centres: Tensor, size: tuple[int, int]) -> RayEncoding:
+    def _rays(self, centres: Tensor, size: Sequence[int]) -> RayEncoding:
         rows, columns = (side // self.patch for side in size)
         return RayEncoding.build(centres.float(), rows, columns, self._head_size, self.architecture.highest_harmonic)
 
@@ -148,6 +185,12 @@ class PanoTransformer(nn.Module):
     def _keys_values(self, attention: Any, tokens: Tensor) -> KeysValues:
         keys, values = attention.norm_k(attention.to_k(tokens)), attention.to_v(tokens)
         return KeysValues(split_heads(keys, self._heads), split_heads(values, self._heads))
+
+
+def _attend_in_time(queries: Tensor, source: KeysValues, phases: Tensor) -> Tensor:
+    """The queries are the last of the tokens that they see."""
+    phases = phases[: source.keys.shape[1]]
+    return attend(rotate(queries, phases[-queries.shape[1] :]), KeysValues(rotate(source.keys, phases), source.values))
 
 
 def _modulate(norm: nn.Module, hidden: Tensor, shift: Tensor, scale: Tensor) -> Tensor:

@@ -14,6 +14,8 @@ class Sample:
     text: bytes
     seed: int
     """Decides the sample's noise, timestep and yaw."""
+    no_text: bytes | None = None
+    """The empty prompt, for guidance."""
 
 
 @dataclass(frozen=True)

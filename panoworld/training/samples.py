@@ -22,19 +22,23 @@ def encode_window(
     codec: Codec, frames: Pixels, positions: Floats | None, window: Window, device: torch.device
 ) -> bytes:
     """A window of a clip as safetensors. `positions` (frames, 3) are in the clip's own axes."""
-    span = slice(window.start, window.start + window.frames)
+    span = list(window.frames)
     tensors = {"latents": codec.encode(pixels_to_video(frames[span], device))[0].half()}
     if positions is not None:
-        local = torch.tensor(positions - positions[window.start], dtype=torch.float32)
+        local = torch.tensor(positions - positions[span[0]], dtype=torch.float32)
         tensors["centres"] = local[span][::FRAMES_PER_LATENT]
         if anchors := list(window.anchors):
             tensors["anchor_latents"] = encode_stills(codec, frames[anchors], device)[0].half()
             tensors["anchor_centres"] = local[anchors]
+    return serialise(tensors)
+
+
+def serialise(tensors: dict[str, Tensor]) -> bytes:
     return save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()})
 
 
 def serialise_text(embedding: Tensor) -> bytes:
-    return save({"text": embedding.contiguous().cpu()})
+    return serialise({"text": embedding})
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,14 @@ class Batch:
     noise: Tensor
     uniform: Tensor
     """(B,) in [0, 1), from which a stage makes its noise level."""
+    seeds: tuple[int, ...] = (0,)
+    """One for each sample."""
+    no_text: Tensor | None = None
+    ode_states: Tensor | None = None
+    """(B, states, channels, frames − 1, h, w): at each of the student's timesteps, and then at the end."""
+
+    def randomness(self) -> "SampleRandomness":
+        return SampleRandomness(self.seeds, self.latents.device)
 
     @classmethod
     def collate(cls, samples: Sequence[Sample], text_tokens: int, device: torch.device) -> "Batch":
@@ -55,9 +67,39 @@ class Batch:
         rows = [_augment(load(sample.window), torch.Generator().manual_seed(sample.seed)) for sample in samples]
         shared = set.intersection(*map(set, rows))
         stacked = {name: torch.stack([row[name] for row in rows]).to(device, torch.float32) for name in shared}
-        text = pad_embeddings([load(sample.text)["text"] for sample in samples], text_tokens).to(device)
-        anchors = Anchors(stacked["anchor_latents"], stacked["anchor_centres"]) if "anchor_latents" in shared else None
-        return cls(stacked["latents"], text, stacked.get("centres"), anchors, stacked["noise"], stacked["uniform"])
+
+        def embedded(texts: list[bytes]) -> Tensor:
+            return pad_embeddings([load(text)["text"] for text in texts], text_tokens).to(device)
+
+        anchors = None
+        if "anchor_latents" in shared:
+            anchors = Anchors(stacked["anchor_latents"], stacked["anchor_centres"], stacked.get("anchors_used"))
+        no_texts = [sample.no_text for sample in samples if sample.no_text]
+        return cls(
+            latents=stacked["latents"],
+            text=embedded([sample.text for sample in samples]),
+            centres=stacked.get("centres"),
+            anchors=anchors,
+            noise=stacked["noise"],
+            uniform=stacked["uniform"],
+            seeds=tuple(sample.seed for sample in samples),
+            no_text=embedded(no_texts) if no_texts else None,
+            ode_states=stacked.get("ode_states"),
+        )
+
+
+class SampleRandomness:
+    """Further random numbers for a batch. A sample's are the same whichever samples it is batched with."""
+
+    def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
+        self._generators, self._device = [torch.Generator().manual_seed(seed ^ 1) for seed in seeds], device
+
+    def uniform(self, *shape: int) -> Tensor:
+        """(B, *shape)."""
+        return torch.stack([torch.rand(shape, generator=rng) for rng in self._generators]).to(self._device)
+
+    def normal_like(self, batched: Tensor) -> Tensor:
+        return torch.stack([torch.randn(batched.shape[1:], generator=rng) for rng in self._generators]).to(self._device)
 
 
 def turn_window(tensors: dict[str, Tensor], columns: int) -> dict[str, Tensor]:
@@ -65,10 +107,8 @@ def turn_window(tensors: dict[str, Tensor], columns: int) -> dict[str, Tensor]:
     angle = 2 * math.pi * columns / tensors["latents"].shape[-1]
     cos, sin = math.cos(angle), math.sin(angle)
     new_axes = torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    return {
-        name: tensor @ new_axes if name.endswith("centres") else tensor.roll(columns, dims=-1)
-        for name, tensor in tensors.items()
-    }
+    turned = {name: tensor @ new_axes for name, tensor in tensors.items() if name.endswith("centres")}
+    return tensors | turned | {name: tensor.roll(columns, -1) for name, tensor in tensors.items() if tensor.ndim > 2}
 
 
 def _augment(tensors: dict[str, Tensor], rng: torch.Generator) -> dict[str, Tensor]:

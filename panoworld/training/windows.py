@@ -7,33 +7,54 @@ import numpy as np
 from panoworld.arrays import Floats
 from panoworld.clips import Clip
 from panoworld.generation.settings import AnchorRule
-from panoworld.settings import digest
+from panoworld.settings import FRAMES_PER_LATENT, digest
 from panoworld.training.settings import WindowSettings
+
+_PACES = (1.0, 1.0, 1.0, 0.5, 0.0, -0.5, -1.0, -1.0, -1.0)
+"""Of the clip's own speed."""
 
 
 @dataclass(frozen=True)
 class Window:
-    start: int
-    frames: int
+    frames: tuple[int, ...]
+    """The clip's frames, in the order flown."""
     anchors: tuple[int, ...] = ()
-    """Frames of the same clip, all before `start`."""
+    """Frames of the same clip that count as seen before."""
+
+    @classmethod
+    def straight(cls, start: int, frames: int, anchors: tuple[int, ...] = ()) -> "Window":
+        return cls(tuple(range(start, start + frames)), anchors)
 
     def name(self, clip: Clip) -> str:
         return f"{clip.id}-{digest(self)[:8]}"
 
 
 def cut_windows(clip: Clip, frames: int, rule: AnchorRule, settings: WindowSettings) -> list[Window]:
-    """The clip's opening window, then windows at random starts that have enough anchors behind them."""
-    windows = [Window(0, frames)]
+    """The clip's opening window, those at random starts that have enough anchors behind them, and paced ones."""
+    frames = settings.frames or frames
+    windows = [Window.straight(0, frames)] if frames <= clip.frames else []
     if clip.positions is not None:
         positions = np.array(clip.positions)
         rng = np.random.default_rng([settings.seed, int(digest(clip.id), 16)])
-        for start in rng.permutation(clip.frames - frames + 1).tolist():
+        for start in rng.permutation(max(clip.frames - frames + 1, 0)).tolist():
             if len(windows) > settings.random_starts:
                 break
             if len(anchors := earliest_anchors(positions, start, rule)) == rule.count:
-                windows.append(Window(start, frames, anchors))
+                windows.append(Window.straight(start, frames, anchors))
+        windows += [paced_window(rng, clip.frames, frames, rule.count) for _ in range(settings.paced)]
     return windows
+
+
+def paced_window(rng: np.random.Generator, available: int, frames: int, anchors: int) -> Window:
+    """A second pass over a clip's path that stops, slows and turns back, with views from the first pass as anchors."""
+    lengths = rng.integers(FRAMES_PER_LATENT, frames, size=frames, endpoint=True)
+    paces = np.repeat(rng.choice(_PACES, size=frames), lengths)[: frames - 1]
+    last = available - 1
+    flown = np.floor(rng.integers(available) + np.cumsum([0, *paces])).astype(int)
+    order = last - np.abs(flown % (2 * last) - last)  # turned back at the clip's ends
+    spacing = max(min(frames - 1, last) // anchors, 1)
+    first = rng.integers(max(available - spacing * (anchors - 1), 1))
+    return Window(tuple(order.tolist()), tuple(np.minimum(first + spacing * np.arange(anchors), last).tolist()))
 
 
 def earliest_anchors(positions: Floats, start: int, rule: AnchorRule) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from panoworld.generation.settings import AnchorRule
 from panoworld.geometry.paths import PATH_NAMES, named_path
 from panoworld.geometry.poses import Trajectory
 from panoworld.settings import ClipShape
-from tests.models import wan_bundle
+from tests.models import CPU, wan_bundle
 
 
 @pytest.fixture(scope="module")
@@ -83,11 +83,12 @@ def test_memory_is_bounded_and_keeps_the_first_view_of_a_place():
     for lap in range(3):
         bank.add(named_path("forward", 5, 1.0) + 0.01 * lap, torch.full((1, 2, 5, 1, 2), float(lap)))
 
-    recalled = bank.recall(np.array([[9.0, 0, 0], [4, 0, 0]]))
+    recalled = bank.recall(np.array([[9.0, 0, 0], [4, 0, 0]]), CPU)
 
     assert len(bank) == 5
     assert not recalled.latents.any()
-    assert recalled.centres.tolist() == [[[-5, 0, 0]]]
+    assert recalled.centres.tolist() == [[[4, 0, 0]]]
+    assert bank.recall(np.array([[9.0, 0, 0]]), CPU) is None
 
 
 @pytest.mark.parametrize("name", PATH_NAMES)

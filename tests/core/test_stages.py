@@ -11,19 +11,29 @@ from panoworld.training.order import SampleOrder
 from panoworld.training.settings import TrainingSettings, WindowSettings
 from panoworld.training.stages import STAGES, load_stage
 from panoworld.training.windows import cut_windows
-from tests.models import batch_for, simulated, with_random_stages
+from tests.models import CHUNKING, batch_for, pairs_for, simulated, with_random_stages
 
 EARLIER = {"pretrain": [], "panorama": [], "action": ["panorama"], "memory": ["panorama", "action"]}
 EARLIER["joint"] = ["panorama", "action", "memory"]
-OWN = {"pretrain": "backbone.", "panorama": ".lora_", "action": "dprc.", "memory": "gma.", "joint": ""}
+EARLIER |= {"causal": EARLIER["joint"], "decoder": []}
+EARLIER |= {name: [*EARLIER["joint"], "causal", "dmd"] for name in ("ode", "dmd", "rolling")}
+OWN = {"pretrain": "backbone.", "panorama": ".lora_", "action": "dprc.", "memory": "gma.", "joint": "", "decoder": ""}
+OWN |= {"causal": ".student.", "ode": ".student.", "dmd": ".lora_", "rolling": ".lora_"}
+
+
+def batch_of(bundle, name):
+    if name == "ode":
+        return pairs_for(bundle)
+    return batch_for(bundle, frames=17 if name == "rolling" else None)
 
 
 def fit(bundle, name, **changes):
-    settings = TrainingSettings(**{"stage": name, "updates": 3, "learning_rate": 1e-2, "pair_updates": 1} | changes)
-    stage = load_stage(bundle, settings)
+    chosen = {"stage": name, "updates": 4, "learning_rate": 1e-2, "pair_updates": 1, "chunking": CHUNKING}
+    chosen |= {"matching": {"critic_updates": 1, "critic_learning_rate": 1e-2}, "decoder": {"width": 8}}
+    stage = load_stage(bundle, TrainingSettings(**chosen | changes))
     before = {key: value.clone() for key, value in stage.model.state_dict().items()}
-    losses = [row["loss"] for _, row in train(PlainEngine(stage), itertools.repeat(batch_for(bundle)), settings)]
-    return stage, before, losses
+    metrics = list(train(PlainEngine(stage), itertools.repeat(batch_of(bundle, name)), stage.settings))
+    return stage, before, metrics
 
 
 @pytest.mark.parametrize("name", STAGES)
@@ -42,20 +52,21 @@ def test_a_saved_stage_gives_the_same_loss(untrained, tmp_path, name):
     stage, _, _ = fit(bundle, name)
     weights = {key: value.detach() for key, value in stage.trained_parameters().items()}
 
-    loaded = load_stage(bundle.save_trained(tmp_path / "saved", name, weights), stage.settings)
+    saved = bundle.save_trained(tmp_path / "saved", name, weights, **stage.bundle_settings())
+    loaded = load_stage(saved, stage.settings)
 
-    batch = batch_for(bundle)
-    torch.testing.assert_close(loaded(batch, 2), stage(batch, 2))
+    batch = batch_of(bundle, name)
+    torch.testing.assert_close(loaded(batch, 3), stage(batch, 3))
     assert loaded.trained_parameters().keys() == weights.keys()
 
 
-@pytest.mark.parametrize("name", ["panorama", "action", "memory"])
-def test_recomputed_blocks_and_bf16_give_the_same_gradients(trained, name):
+@pytest.mark.parametrize("name", ["panorama", "action", "memory", "causal", "dmd"])
+def test_recomputed_blocks_and_bf16_give_the_same_gradients(student, name):
     def gradient(prepare):
-        stage = load_stage(trained, TrainingSettings(stage=name))
+        stage = load_stage(student, TrainingSettings(stage=name))
         prepare(stage.model)
-        stage(batch_for(trained), 0).backward()
-        return torch.cat([value.grad.flatten() for value in stage.trained_parameters().values()])
+        stage(batch_for(student), 5).backward()
+        return torch.cat([value.grad.flatten() for value in stage.parameters() if value.grad is not None])
 
     plain = gradient(lambda model: None)
 
@@ -74,11 +85,26 @@ def test_anchors_are_the_earliest_frames_in_range_before_the_window():
 
     opening, *anchored = cut_windows(clip, 9, AnchorRule(), WindowSettings(random_starts=5))
 
-    assert (opening.start, opening.anchors, len(anchored)) == (0, (), 5)
+    assert (opening.frames[0], opening.anchors, len(anchored)) == (0, (), 5)
     for window in anchored:
-        distances = np.linalg.norm(positions[: window.start] - positions[window.start], axis=1)
+        start = window.frames[0]
+        distances = np.linalg.norm(positions[:start] - positions[start], axis=1)
         assert list(window.anchors) == [index for index, metres in enumerate(distances) if 0.2 <= metres <= 2][:4]
-        assert window.start + 9 <= 33
+        assert window.frames == tuple(range(start, start + 9))
+        assert start + 9 <= 33
+
+
+@pytest.mark.parametrize("frames", [9, 49])
+def test_paced_windows_stop_slow_and_turn_back_within_the_trained_speed(frames):
+    clip, _ = simulated(0, frames=33)
+
+    windows = cut_windows(clip, 9, AnchorRule(), WindowSettings(random_starts=0, paced=60, frames=frames))[-60:]
+
+    orders, anchors = np.array([window.frames for window in windows]), np.array([window.anchors for window in windows])
+    assert (orders.shape, anchors.shape) == ((60, frames), (60, 4))
+    assert set(orders.flat) | set(anchors.flat) <= set(range(33))
+    assert set(np.diff(orders).flat) == {-1, 0, 1}
+    assert set((orders[:, 4:] - orders[:, :-4]).flat) >= {-4, -2, 0, 2, 4}
 
 
 def test_datasets_mix_by_weight_and_each_sees_whole_epochs():

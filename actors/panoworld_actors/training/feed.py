@@ -1,5 +1,6 @@
 """A worker's samples, read ahead by Ray Data in an order that does not depend on the number of workers."""
 
+import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,12 +14,12 @@ import ray.data
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.training.order import Sample, SampleOrder
-from panoworld.training.settings import StageName, TrainingSettings
+from panoworld.training.settings import DISTILLING_STAGES, StageName, TrainingSettings
 from panoworld_actors.runtime import quiet_ray_data
 
 _POSES = ("posed", "has no clips with poses", "Add footage with pose logs, or simulated clips")
 _ANCHORS = ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses")
-_NEEDS = {"action": _POSES, "memory": _ANCHORS, "joint": _ANCHORS}
+_NEEDS = {"action": _POSES, "memory": _ANCHORS, **dict.fromkeys(("joint", *DISTILLING_STAGES), _ANCHORS)}
 _BLOCK_BYTES = 32 << 20
 _BLOCKS_AT_ONCE, _BLOCKS_IN_A_STRETCH = 2, 4
 _READERS = 8
@@ -59,9 +60,21 @@ class Feed:
 
     def read(self, number: int) -> Sample:
         draw = self.order.draw(number)
-        columns = {"window": "latents", "text": "no_text" if draw.drop_caption else "text"}
-        data = {name: storage.read_bytes(self.windows[column][draw.window].as_py()) for name, column in columns.items()}
-        return Sample(**data, seed=draw.seed)
+        window, text, no_text = (self.windows[column][draw.window].as_py() for column in ("latents", "text", "no_text"))
+        prompt = _read_text(no_text if draw.drop_caption else text)
+        return Sample(storage.read_bytes(window), prompt, draw.seed, _read_text(no_text))
+
+
+def write_index(location: str, windows: pa.Table) -> None:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(windows, buffer, compression="zstd")
+    storage.write_bytes(location, buffer.getvalue().to_pybytes())
+
+
+@functools.lru_cache(maxsize=8)
+def _read_text(location: str) -> bytes:
+    """Every sample reads the empty prompt, and a text's location names its content."""
+    return storage.read_bytes(location)
 
 
 def _read_stretch(feed: Any, blocks: list[range]) -> list[Any]:

@@ -50,7 +50,8 @@ def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -
                     refusal = message
                 else:
                     on_update(*message)
-                    bar.set_postfix(loss=f"{message[1]['loss']:.3f}", refresh=False)
+                    if "loss" in message[1]:
+                        bar.set_postfix(loss=f"{message[1]['loss']:.3f}", refresh=False)
                     bar.update(message[0] - bar.n)
     finally:
         messages.shutdown(force=True)

@@ -14,6 +14,7 @@ from panoworld.generation.bundle import Bundle
 from panoworld.training.loop import train
 from panoworld.training.samples import Batch
 from panoworld.training.stages import load_stage
+from panoworld.training.stages.stage import Stage
 from panoworld_actors.bundles import store_bundle
 from panoworld_actors.training.checkpoints import gather_finite, load_checkpoint, save_checkpoint
 from panoworld_actors.training.feed import Feed
@@ -29,23 +30,22 @@ def work(job: TrainingJob, report: Report) -> None:
     device = ray.train.torch.get_device()
     join_process_group(device)
     bundle = Bundle.open(job.model)
-    weights = _train(job, bundle, device, report)
+    stage = load_stage(bundle, job.settings)
+    weights = _train(job, stage, bundle.config.architecture.text_tokens, device, report)
     if distributed.get_rank() == 0:
         with tempfile.TemporaryDirectory() as folder:
-            store_bundle(bundle.save_trained(Path(folder), job.settings.stage, weights).folder, job.trained_model)
+            trained = bundle.save_trained(Path(folder), job.settings.stage, weights, **stage.bundle_settings())
+            store_bundle(trained.folder, job.trained_model)
 
 
-def _train(job: TrainingJob, bundle: Bundle, device: torch.device, report: Report) -> dict[str, Tensor]:
-    stage = load_stage(bundle, job.settings)
-    stage.model.recompute_share = job.profile.recompute_share
-    if job.profile.precision == "bf16":
-        stage.model.use_bf16()
+def _train(job: TrainingJob, stage: Stage, text_tokens: int, device: torch.device, report: Report) -> dict[str, Tensor]:
+    stage.configure(job.profile.precision, job.profile.recompute_share)
     state = load_checkpoint()
     done = state.updates if state else 0
     if state:
         stage.model.load_state_dict(state.weights, strict=False)
     engine = ZeroEngine(stage, job.profile)
-    batches = _batches(job, done, bundle.config.architecture.text_tokens, device)
+    batches = _batches(job, done, text_tokens, device)
     if state:
         first = next(batches)
         engine.restore_optimizer(state.moments, done, first)

@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from panoworld.training.samples import Batch
-from panoworld.training.stages.stage import Stage
+from panoworld.training.stages.stage import FlowStage
 
 
-class Joint(Stage):
+class Joint(FlowStage):
     def unfreeze(self) -> None:
         self.model.requires_grad_(True)
 

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from panoworld.models.transformer import Anchors
 from panoworld.training.samples import Batch
-from panoworld.training.stages.stage import Stage
+from panoworld.training.stages.stage import FlowStage
 
 
-class Memory(Stage):
+class Memory(FlowStage):
     def unfreeze(self) -> None:
         self.model.add_branch("gma").requires_grad_(True)
 

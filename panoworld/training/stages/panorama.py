@@ -4,10 +4,10 @@ from torch import Tensor
 
 from panoworld.generation.bundle import add_lora
 from panoworld.training.samples import Batch
-from panoworld.training.stages.stage import Stage
+from panoworld.training.stages.stage import FlowStage
 
 
-class Panorama(Stage):
+class Panorama(FlowStage):
     merges_lora = False
 
     def unfreeze(self) -> None:

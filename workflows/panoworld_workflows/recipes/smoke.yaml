@@ -1,4 +1,4 @@
-# Every kind of work at the smallest size, to check an installation or a cluster. The model learns nothing.
+# The paper's three stages and all around them at the smallest size, to check an installation or a cluster. The model learns nothing.
 extends: tiny
 name: smoke
 clip: {height: 32, frames: 9}
@@ -14,7 +14,15 @@ steps:
   pretrain: {updates: 2}
   panorama: {updates: 2}
   action: {updates: 2}
-  memory: {updates: 3, pair_updates: 1}
+  memory: {windows: encode, updates: 3, pair_updates: 1}
+  # smoke-realtime has these.
+  paced: null
+  causal: null
+  pairs: null
+  ode: null
+  dmd: null
+  long: null
+  rolling: null
   references: {kind: references, dataset: scenes, updates: 2}
-  evaluate: {references: references}
-  register: {name: panoworld-smoke}
+  evaluate: {model: memory, references: references}
+  register: {model: memory, name: panoworld-smoke}

@@ -9,3 +9,4 @@ steps:
     test_fraction: 0  # the simulated scenes are the test
   base: {datasets: [scenes, footage]}
   encode: {datasets: {footage: 1}}
+  paced: {datasets: {footage: 1}}

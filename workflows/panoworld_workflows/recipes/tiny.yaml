@@ -25,6 +25,40 @@ steps:
     caption_dropout: 0.5
   panorama: {<<: *training, stage: panorama, model: pretrain, updates: 50, learning_rate: 0.0005, seed: 1}
   action: {<<: *training, stage: action, model: panorama, updates: 700, seed: 2}
-  memory: {<<: *training, stage: memory, model: action, updates: 100, pair_updates: 30, learning_rate: 0.002, seed: 3}
-  evaluate: {kind: evaluate, model: memory, dataset: test_scenes, captions: false, fid_model: null}
-  register: {kind: register, model: memory, name: panoworld-tiny}
+  paced: {kind: encode, model: base, datasets: {scenes: 7}, paced: 2}
+  memory:
+    <<: *training
+    stage: memory
+    model: action
+    windows: paced
+    updates: 160
+    pair_updates: 80
+    wear: 1
+    seed: 3
+  causal:
+    <<: *training
+    stage: causal
+    model: memory
+    windows: paced
+    updates: 300
+    learning_rate: 0.003
+    chunking: {latents: 1, window: 2, lora_rank: 16}
+    wear: 1
+    seed: 5
+  pairs: {kind: ode_pairs, model: causal, windows: paced, pairs: 128, solver_steps: 8, guidance: 1, wear: 1}
+  ode: {<<: *training, stage: ode, model: causal, windows: pairs, updates: 30, learning_rate: 0.0003, seed: 6}
+  dmd: &matching
+    kind: train
+    stage: dmd
+    model: ode
+    windows: paced
+    updates: 90
+    learning_rate: 0.0001
+    betas: [0, 0.95]
+    matching: {critic_learning_rate: 0.001, guidance: 1}
+    caption_dropout: 0.5
+    seed: 7
+  long: {kind: encode, model: base, datasets: {scenes: 7}, frames: 33, random_starts: 0, paced: 1}
+  rolling: {<<: *matching, stage: rolling, model: dmd, windows: long, updates: 36, seed: 8}
+  evaluate: {kind: evaluate, model: rolling, dataset: test_scenes, captions: false, fid_model: null}
+  register: {kind: register, model: rolling, name: panoworld-tiny}

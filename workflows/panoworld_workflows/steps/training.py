@@ -11,10 +11,11 @@ from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.settings import ModelSettings, check_height
 from panoworld.models.base import is_hub_name
-from panoworld.models.settings import SmallBase
+from panoworld.models.settings import Chunking, SmallBase
 from panoworld.models.shapes import WanShape
+from panoworld.settings import FRAMES_PER_LATENT
 from panoworld.training.footprint import Footprint
-from panoworld.training.settings import TrainingSettings, WindowSettings
+from panoworld.training.settings import DISTILLING_STAGES, TrainingSettings, WindowSettings
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.steps.step import Context, Result, Step
 
@@ -102,11 +103,11 @@ class Train(Step, TrainingSettings):
 
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
         profile.split_batch(self.batch_size, f"step {name}")
-        *earlier, base = lineage(self.model, steps)
-        if base is not lineage(steps[self.windows].upstream()["model"][0], steps)[-1]:
+        base, windows = lineage(self.model, steps)[-1], steps[self.windows]
+        if base is not lineage(windows.upstream()["model"][0], steps)[-1]:
             raise InputError(f"step {name}", "reads windows encoded for another base", "Encode them with its own")
         assert isinstance(base, Base)
-        trained = {step.stage for step in earlier if isinstance(step, Train)}
+        trained = set(stages_of(self.model, steps))
         if self.stage in ("pretrain", "joint") and not base.small:
             raise InputError(f"step {name}", "would change a pretrained base", f"Use {self.stage} on a `small` one")
         if self.stage == "pretrain" and trained - {"pretrain"}:
@@ -115,14 +116,41 @@ class Train(Step, TrainingSettings):
             raise InputError(f"step {name}", "has no branches to train", "Run the action and memory stages first")
         if self.stage == "memory" and self.epochs is None and self.pair_updates >= self.updates:
             raise InputError(f"step {name}", "trains on frame pairs alone", "Set `updates` above `pair_updates`")
-        if self.stage in ("action", "memory", "joint"):
-            datasets = [steps[data] for data in steps[self.windows].upstream()["datasets"]]
-            _check_posed_clips(name, base, datasets, with_anchors=self.stage != "action")
+        if (self.stage == "ode") == isinstance(windows, Encode):
+            raise InputError(
+                f"step {name}", "reads the wrong windows", "The ode stage, and no other, takes `ode_pairs`"
+            )
+        if self.stage in DISTILLING_STAGES:
+            self._check_student(name, steps, base)
+        if isinstance(windows, Encode) and self.stage in ("action", "memory", "joint", *DISTILLING_STAGES):
+            if self.stage != "rolling" and windows.frames not in (None, base.clip.frames):
+                raise InputError(f"step {name}", "reads windows of another length", "Only the rolling stage can")
+            with_anchors = self.stage != "action" and not windows.paced
+            _check_posed_clips(name, base, [steps[data] for data in windows.datasets], with_anchors)
+
+    def _check_student(self, name: str, steps: Mapping[str, Step], base: Base) -> None:
+        trained, windows = stages_of(self.model, steps), steps[self.windows]
+        needed = {"causal": "memory", "ode": "causal", "dmd": "causal", "rolling": "dmd"}[self.stage]
+        if needed not in trained:
+            raise InputError(f"step {name}", f"has no {needed} stage before it", "Run that first")
+        frames = (windows.frames if isinstance(windows, Encode) else None) or base.clip.frames
+        chunk = FRAMES_PER_LATENT * self._chunking(steps).latents
+        if (frames - 1) % chunk or (base.clip.frames - 1) % chunk:
+            cause = f"has chunks of {chunk} frames, which do not fill its windows of {frames} or the model's clips"
+            raise InputError(f"step {name}", cause, "Change `chunking.latents`, or the frames to 1 + whole chunks")
+        if self.stage == "rolling" and frames <= base.clip.frames:
+            raise InputError(f"step {name}", "reads windows no longer than a clip", "Encode them with more `frames`")
+
+    def _chunking(self, steps: Mapping[str, Step]) -> Chunking:
+        earlier = (step for step in reversed(lineage(self.model, steps)) if isinstance(step, Train))
+        return next((step for step in earlier if step.stage == "causal"), self).chunking
 
     def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:
         base = lineage(self.model, steps)[-1]
         assert isinstance(base, Base)
-        footprint = Footprint(base.shape, base, self.stage, profile.precision)
+        if self.stage == "decoder":
+            return None
+        footprint = Footprint(base.shape, base, self.stage, profile.precision, self._chunking(steps))
         return round(profile.worker_bytes(footprint, self.batch_size) / 1e9, 1)
 
     def run(self, context: Context) -> Result:
@@ -133,11 +161,10 @@ class Train(Step, TrainingSettings):
         from panoworld_actors.training.sample import write_sample
 
         model, encoded = context.results[self.model], context.results[self.windows]
-        for step in context.steps.values():
-            if isinstance(step, Train) and step.windows == self.windows:
-                Feed.open(encoded["windows"], step)  # if a later stage has no data, say so before this one trains
-        settings = self.part(TrainingSettings)
-        settings = settings.for_windows(len(Feed.open(encoded["windows"], settings).windows))
+        readers = [step for step in context.steps.values() if isinstance(step, Train) and step.windows == self.windows]
+        # If a later stage has no data, say so before this one trains.
+        usable = {step.stage: len(Feed.open(encoded["windows"], step).windows) for step in readers}
+        settings = self.part(TrainingSettings).for_windows(usable[self.stage])
         job = TrainingJob(model["model"], encoded["windows"], context.folder, settings, context.profile)
         run_training(job, context.run.log_metrics)
         sample = storage.join(context.folder, "sample.mp4")
@@ -152,6 +179,11 @@ def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
     """The step that makes a model, and those that made it before, back to its base."""
     step = steps[name]
     return [step, *lineage(step.model, steps)] if isinstance(step, Train) else [step]
+
+
+def stages_of(name: str, steps: Mapping[str, Step]) -> list[str]:
+    """Those that trained a step's model, in order."""
+    return [step.stage for step in reversed(lineage(name, steps)) if isinstance(step, Train)]
 
 
 def _check_posed_clips(name: str, base: Base, datasets: list[Step], with_anchors: bool) -> None:
