@@ -111,7 +111,7 @@ class Evaluation:
             assert positions is not None
             fly = functools.partial(flyer.fly, truth[0], positions[: len(truth)], prompt, seed)
             variants = dict.fromkeys(name for name in (*self.settings.compare, UNREFINED) if name != "repeat")
-            videos = {name: fly(name) for name in variants}
+            videos: dict[str, Pixels] = {name: fly(name) for name in variants}
             is_plain = not (flyer.sampling.refine_boundary or flyer.sampling.align_latents)
             return {MODEL: videos[UNREFINED] if is_plain else fly(), **videos}
 

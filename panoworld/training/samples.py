@@ -107,8 +107,8 @@ def turn_window(tensors: dict[str, Tensor], columns: int) -> dict[str, Tensor]:
     angle = 2 * math.pi * columns / tensors["latents"].shape[-1]
     cos, sin = math.cos(angle), math.sin(angle)
     new_axes = torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    turned = {name: tensor @ new_axes for name, tensor in tensors.items() if name.endswith("centres")}
-    return tensors | turned | {name: tensor.roll(columns, -1) for name, tensor in tensors.items() if tensor.ndim > 2}
+    rolled = {name: grid.roll(columns, -1) for name, grid in tensors.items() if name.endswith(("latents", "states"))}
+    return tensors | rolled | {name: tensor @ new_axes for name, tensor in tensors.items() if name.endswith("centres")}
 
 
 def _augment(tensors: dict[str, Tensor], rng: torch.Generator) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from panoworld_workflows.plan import plan
 from panoworld_workflows.recipe import load_recipe
 from tests.support import panoworld, panoworld_json
 
-TRAINING = ["pretrain", "panorama", "action", "memory"]
+STUDENT = ["causal", "pairs", "ode", "dmd", "rolling"]
 
 
 def planned(workspace, *assignments, recipe="tiny", **profile):
@@ -31,7 +31,7 @@ def test_a_setting_changes_its_step_and_those_after_it(tmp_path):
     for step in before.values():
         step.begin()
 
-    assert changed(before, after) == ["action", "memory", "evaluate", "register"]
+    assert changed(before, after) == ["action", "memory", *STUDENT, "evaluate", "register"]
     assert after["action"].reason() == f"updates changed from {before['action'].step.updates} to 7"
     assert after["memory"].reason() == "model (action) changed"
     assert "resume" in after["panorama"].reason()
@@ -59,7 +59,7 @@ def test_a_new_source_object_changes_curation_and_training(tmp_path):
     (tmp_path / "footage" / "one.tum").write_bytes(b"2")
 
     after = planned(tmp_path, source, recipe="tiny-footage")
-    assert changed(before, after) == ["footage", "base", "encode", *TRAINING, "evaluate", "register"]
+    assert set(after) - set(changed(before, after)) == {"scenes", "test_scenes"}
     assert after["footage"].reason() == "its source changed"
 
 
@@ -86,7 +86,12 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
         ("steps.action.batch_size=3", "multiple of 2"),
         ("steps.action.epochs=2", "both given"),
         ("steps.base.pretrained=Wan-AI/Wan2.2-TI2V-5B-Diffusers", "or else `small`"),
-        ("steps.scenes.frames=21", "25 frames or more"),
+        ("steps.scenes.frames=21 steps.paced.paced=0", "25 frames or more"),
+        ("steps.causal.chunking.latents=3", "chunks of 12 frames"),
+        ("steps.causal.model=action", "no memory stage before it"),
+        ("steps.ode.windows=paced", "takes `ode_pairs`"),
+        ("steps.rolling.windows=paced", "no longer than a clip"),
+        ("steps.dmd.windows=long", "another length"),
         ("cluster.offload=all", "zero_stage: 3"),
         ("clip.frames=20", "17 or 21"),
         ("clip.height=60", "Use 56 or 64"),
@@ -95,7 +100,7 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
 )
 def test_a_wrong_recipe_is_refused_before_anything_runs(tmp_path, assignment, message):
     with pytest.raises(InputError, match=message):
-        planned(tmp_path, assignment)
+        planned(tmp_path, *assignment.split())
 
 
 def test_plan_writes_nothing(tmp_path):

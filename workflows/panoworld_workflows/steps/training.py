@@ -182,8 +182,9 @@ def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
 
 
 def stages_of(name: str, steps: Mapping[str, Step]) -> list[str]:
-    """Those that trained a step's model, in order."""
-    return [step.stage for step in reversed(lineage(name, steps)) if isinstance(step, Train)]
+    """Those that trained a step's model, in order. A base that is a champion has some already."""
+    *later, base = lineage(name, steps)
+    return [*getattr(base, "stages", ()), *(step.stage for step in reversed(later) if isinstance(step, Train))]
 
 
 def _check_posed_clips(name: str, base: Base, datasets: list[Step], with_anchors: bool) -> None:
