@@ -1,5 +1,6 @@
 """YAML files and `key=value` assignments as plain mappings."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ import yaml
 from panoworld.errors import InputError
 
 _LARGEST_FILE = 1 << 20
+_PASTED_SPACES = re.compile(rb"(?:^|(?<=[:-]))(?: |\xc2\xa0)+", re.MULTILINE)
+"""Text copied from a web page has no-break spaces, which YAML takes for letters."""
 
 
 def read_mapping(location: str) -> dict[str, Any]:
@@ -17,6 +20,7 @@ def read_mapping(location: str) -> dict[str, Any]:
 
 
 def parse_mapping(data: bytes, subject: str) -> dict[str, Any]:
+    data = _PASTED_SPACES.sub(lambda spaces: spaces[0].replace(b"\xc2\xa0", b" "), data)
     values = _parse(data, subject) or {}
     if not isinstance(values, dict):
         raise InputError(subject, "holds no `key: value` settings", "Write one `key: value` on each line")
@@ -46,10 +50,9 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys and silently drops the first."""
-
+class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML keeps the last of two equal keys and silently drops the first."""
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
@@ -57,12 +60,22 @@ class _UniqueKeyLoader(yaml.SafeLoader):
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        """YAML 1.1 reads a heading of 045 as octal, 37."""
+        return int(node.value) if re.fullmatch(r"[-+]?\d+", node.value) else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+
 
 def _parse(data: bytes | str, subject: str) -> Any:
     try:
-        return yaml.load(data, _UniqueKeyLoader)
+        return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(subject, f"line {line} is not valid YAML ({error.problem})", "Correct that line") from None
+        fix = "Indent with spaces, not tabs" if "'\\t'" in str(error.problem) else "Correct that line"
+        raise InputError(subject, f"line {line} is not valid YAML ({error.problem})", fix) from None
+    except ValueError as error:
+        raise InputError(subject, f"has an impossible date or number ({error})", "Put it in quotes") from None
     except yaml.YAMLError:
         raise InputError(subject, "is not UTF-8 text", "Save it as UTF-8") from None

@@ -17,21 +17,18 @@ PLAYBACK_FPS = 16
 # Without these flags a trip through YUV darkens the picture by a level or two.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # Otherwise x264's AVX-512 rate control gives other bytes each time, and training on them other weights.
-_REPEATABLE = {"x264-params": "cpu-independent=1"}
+_REPEATABLE = "cpu-independent=1"
+# The PSNR of CRF 14 in a little over half the time, for a fifth more bytes.
+_SHORT_SEARCH = "crf=13.5:me=dia:subme=1:partitions=i8x8,i4x4"
 
 
 def write_video(
-    location: str,
-    frames: Iterable[Pixels],
-    crf: int = 14,
-    preset: str = "veryfast",
-    fps: float = PLAYBACK_FPS,
-    panoramic: bool = True,
+    location: str, frames: Iterable[Pixels], crf: int = 14, fps: float = PLAYBACK_FPS, panoramic: bool = True
 ) -> int:
     """Encode frames as they arrive into H.264, tagged as 360° if `panoramic`, and return how many there were."""
     converter = VideoReformatter()
     converted = (to_bt709(av.VideoFrame.from_ndarray(pixels, format="rgb24"), converter) for pixels in frames)
-    return encode_video(location, converted, crf, preset, fps, panoramic=panoramic)
+    return encode_video(location, converted, f"crf={crf}", fps, panoramic)
 
 
 def to_bt709(frame: av.VideoFrame, converter: VideoReformatter, size: tuple[int, int] | None = None) -> av.VideoFrame:
@@ -50,21 +47,20 @@ def to_bt709(frame: av.VideoFrame, converter: VideoReformatter, size: tuple[int,
 def encode_video(
     location: str,
     frames: Iterable[av.VideoFrame],
-    crf: int = 14,
-    preset: str = "veryfast",
+    tuning: str = _SHORT_SEARCH,
     fps: float = PLAYBACK_FPS,
-    threads: int = 1,
     panoramic: bool = True,
 ) -> int:
-    """As `write_video`, for frames that are as `to_bt709` gives them. The bytes depend on the count of threads."""
+    """As `write_video`, for frames that are as `to_bt709` gives them. `tuning` holds x264's parameters."""
     remaining = iter(frames)
     first = next(remaining)
     with storage.writing(location) as path:
         with av.open(str(path), "w", format="mp4") as container:
             rate = Fraction(fps).limit_denominator(1001)
-            stream = container.add_stream("libx264", rate, options={"crf": str(crf), "preset": preset, **_REPEATABLE})
+            options = {"preset": "veryfast", "x264-params": f"{tuning}:{_REPEATABLE}"}
+            stream = container.add_stream("libx264", rate, options=options)
             encoder = stream.codec_context
-            encoder.thread_count = threads
+            encoder.thread_count = 1  # the bytes depend on it
             encoder.height, encoder.width, encoder.pix_fmt = first.height, first.width, "yuv420p"
             encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG
             encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709

@@ -1,6 +1,5 @@
 """The smoke recipe on S3, from footage to a served model, through the command line alone."""
 
-import contextlib
 import io
 import ipaddress
 import json
@@ -18,31 +17,16 @@ from mlflow import MlflowClient
 
 from panoworld import storage
 from panoworld.media.video import read_clip
-from tests.support import PANOWORLD, free_port, panoworld, panoworld_json, wait_for
+from tests.support import PANOWORLD, background, free_port, panoworld, panoworld_json, wait_for
 
 pytestmark = pytest.mark.slow
 MODEL = "models:/panoworld-smoke@candidate"
 TOKEN = {"Authorization": "Bearer a-secret"}
 
 
-@contextlib.contextmanager
 def started(folder, *arguments, **environment):
-    """A command in the background. Nothing that it started outlives the block."""
-    with (folder / "stderr.log").open("w") as log:
-        command = [PANOWORLD, *map(str, arguments), "--json"]
-        process = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=log, env=os.environ | environment)
-    try:
-        yield process
-    finally:
-        if process.poll() is None:
-            kill_with_children(process)
-
-
-def kill_with_children(process):
-    for member in [process, *process.children(recursive=True)]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            member.kill()
-    process.wait()
+    command = [PANOWORLD, *arguments, "--json"]
+    return background(command, folder / "stderr.log", os.environ | environment, cwd=folder, stdout=subprocess.PIPE)
 
 
 def addresses_in_use(process):
