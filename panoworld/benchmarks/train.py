@@ -1,8 +1,6 @@
 """A training step of each stage beside stock diffusers and peft with gradient checkpointing, on random weights."""
 
-import gc
-import statistics
-import time
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,6 +9,7 @@ from diffusers import WanTransformer3DModel
 from pydantic import Field
 from torch import Tensor
 
+from panoworld.benchmarks.timing import beside, best_device, describe, measure
 from panoworld.generation.settings import AnchorRule, check_height
 from panoworld.models.settings import Architecture, Precision
 from panoworld.models.shapes import WanShape
@@ -46,15 +45,14 @@ class TrainBenchSettings(Settings):
 
 def bench_train(settings: TrainBenchSettings) -> dict[str, Any]:
     check_height(settings.height, settings.shape.token_side, "height")
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = best_device()
     batch = random_batch(settings, device)
-    baseline = _measure(lambda: _stock_step(settings, batch), settings.repeats, device)
-    results = []
-    for name in PAPER_STAGES:
-        ours = _measure(lambda name=name: _our_step(name, settings, batch), settings.repeats, device)  # type: ignore[misc]
-        results.append({"name": name, "speedup": baseline["seconds"] / ours["seconds"], **ours})
-    hardware = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
-    return {"device": hardware, "settings": settings.model_dump(), "baseline": baseline, "results": results}
+    baseline = measure(lambda: _stock_step(settings, batch), settings.repeats, device)
+    results = [
+        beside(baseline, name, measure(functools.partial(_our_step, name, settings, batch), settings.repeats, device))
+        for name in PAPER_STAGES
+    ]
+    return {"device": describe(device), "settings": settings.model_dump(), "results": results}
 
 
 def random_batch(settings: TrainBenchSettings, device: torch.device) -> Batch:
@@ -104,17 +102,3 @@ def _stock_step(settings: TrainBenchSettings, batch: Batch) -> Callable[[], Tens
         return loss.detach()
 
     return step
-
-
-def _measure(build: Callable[[], Callable[[], Tensor]], repeats: int, device: torch.device) -> dict[str, Any]:
-    """The median of `repeats` steps after one to warm up, and on a GPU the peak memory."""
-    gc.collect()
-    step, on_gpu, seconds = build(), device.type == "cuda", []
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-    for _ in range(1 + repeats):
-        began = time.perf_counter()
-        float(step())  # waits for the device
-        seconds.append(time.perf_counter() - began)
-    peak = torch.cuda.max_memory_allocated() / 1e9 if on_gpu else None
-    return {"seconds": statistics.median(seconds[1:]), "peak_gb": peak}

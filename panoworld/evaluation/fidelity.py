@@ -41,6 +41,11 @@ def find_revisits(positions: Floats, frames_apart: int) -> Array:
     return np.array(pairs, int).reshape(-1, 2)
 
 
+def psnr(first: Pixels, second: Pixels) -> float:
+    """Of two frames, with each row weighted by its area."""
+    return _decibels(_row_errors(first[None], second[None]) * latitude_weights(len(first)))
+
+
 def ssim(first: Pixels, second: Pixels) -> float:
     """Of two frames' brightness, in Gaussian windows that wrap, with each row weighted by its area."""
     x, y = grey(first), grey(second)

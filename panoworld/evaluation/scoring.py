@@ -67,7 +67,7 @@ def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
 
     Ablations are unrefined, and so is the model that they are compared with.
     """
-    model = _estimates([clip.scores[MODEL] for clip in clips])
+    model = estimates([clip.scores[MODEL] for clip in clips])
     metrics: dict[str, float | None] = dict.fromkeys(METRICS) | {name: mean for name, (mean, _) in model.items()}
     for name in set.intersection(*(set(clip.features) for clip in clips)):
         true, generated = map(np.concatenate, zip(*(clip.features[name] for clip in clips), strict=True))
@@ -77,8 +77,8 @@ def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
     for variant in (name for name in clips[0].scores if name != MODEL):
         rival = UNREFINED if variant in ABLATIONS else MODEL
         pairs = [(clip.scores[rival], clip.scores[variant]) for clip in clips]
-        values = _estimates([theirs for _, theirs in pairs])
-        differences = _estimates([{key: ours[key] - theirs[key] for key in theirs} for ours, theirs in pairs])
+        values = estimates([theirs for _, theirs in pairs])
+        differences = estimates([{key: ours[key] - theirs[key] for key in theirs} for ours, theirs in pairs])
         comparisons[variant] = {
             key: {"value": values[key][0], "difference": difference, "margin": margin}
             for key, (difference, margin) in differences.items()
@@ -94,17 +94,17 @@ def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
         "margins": {name: margin for name, (_, margin) in model.items()},
         "comparisons": comparisons,
         "manoeuvres": {
-            name: {key: mean for key, (mean, _) in _estimates(rows).items()} for name, rows in groups.items()
+            name: {key: mean for key, (mean, _) in estimates(rows).items()} for name, rows in groups.items()
         },
         "not_computed": {name: reason for clip in clips for name, reason in clip.missing.items()},
     }
 
 
-def _estimates(rows: Sequence[Scores]) -> dict[str, tuple[float, float | None]]:
+def estimates(rows: Sequence[Scores]) -> dict[str, tuple[float, float | None]]:
     """Each score's mean and margin, over the rows that have it."""
-    estimates = {}
+    found = {}
     for name in dict.fromkeys(name for row in rows for name in row):
         values = [row[name] for row in rows if name in row]
         margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None
-        estimates[name] = float(np.mean(values)), margin
-    return estimates
+        found[name] = float(np.mean(values)), margin
+    return found

@@ -37,6 +37,7 @@ from panoworld.models.base import BasePin, hash_folder, local_folder
 from panoworld.models.codecs import Codec, load_codec
 from panoworld.models.light_decoder import LightDecoder
 from panoworld.models.roles import Adapter, adapter_of, merge_adapter
+from panoworld.models.settings import Precision, torch_dtype
 from panoworld.models.shapes import WanShape
 from panoworld.models.text import TextEncoder
 from panoworld.models.transformer import PanoTransformer
@@ -137,12 +138,12 @@ class Bundle:
         except SafetensorError:
             raise InputError(str(self.folder / name), "is damaged", "Copy the bundle again") from None
 
-    def load_codec(self, device: torch.device) -> Codec:
-        return load_codec(self.base.component("vae"), self.config.architecture.wrap != "off", device)
+    def load_codec(self, device: torch.device, precision: Precision = "fp32") -> Codec:
+        return load_codec(self.base.component("vae"), self.config.architecture.wrap != "off", device, precision)
 
-    def load_text_encoder(self, device: torch.device) -> TextEncoder:
+    def load_text_encoder(self, device: torch.device, precision: Precision = "fp32") -> TextEncoder:
         folders = self.base.component("tokenizer"), self.base.component("text_encoder")
-        return TextEncoder(*folders, self.config.architecture.text_tokens, device)
+        return TextEncoder(*folders, self.config.architecture.text_tokens, device, torch_dtype(precision))
 
     def load_scheduler(self) -> UniPCMultistepScheduler:
         return UniPCMultistepScheduler.from_pretrained(self.base.component("scheduler"))

@@ -1,7 +1,8 @@
 """An endless flight of a causal model, steered one chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +12,15 @@ from torch import Tensor
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
-from panoworld.generation.bundle import Bundle
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.rollout import Rollout
+from panoworld.generation.settings import BundleConfig
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.models.attention import KeysValues
 from panoworld.models.codecs import Codec, Decoder, encode_stills, video_to_pixels
 from panoworld.models.light_decoder import DecoderState
 from panoworld.models.settings import Chunking
-from panoworld.models.transformer import PanoTransformer
+from panoworld.models.transformer import Anchors, PanoTransformer
 from panoworld.settings import FRAMES_PER_LATENT
 
 FLIGHT_FORMAT_VERSION = 1
@@ -29,15 +30,19 @@ _SPEED_SLACK = 1.001
 
 @dataclass(frozen=True)
 class FlightRig:
-    """A causal model's loaded parts, and an empty bank for one flight."""
+    """The loaded parts of a causal model, which its flights share."""
 
-    bundle: Bundle
+    config: BundleConfig
+    fingerprint: Callable[[], str]
     model: PanoTransformer
-    chunking: Chunking
     codec: Codec
     light_decoder: Decoder | None
     device: torch.device
-    bank: ViewBank
+
+    @property
+    def chunking(self) -> Chunking:
+        assert self.config.causal
+        return self.config.causal
 
     def decoder(self, light: bool) -> Decoder:
         return self.light_decoder if light and self.light_decoder else self.codec
@@ -48,6 +53,7 @@ class Flight:
     """Its memory and its time for a chunk stay the same however long it lasts. Positions are in the photo's axes."""
 
     rig: FlightRig
+    bank: ViewBank
     rollout: Rollout
     text: Tensor
     decoder: Decoder
@@ -58,13 +64,15 @@ class Flight:
 
     @classmethod
     @torch.inference_mode()
-    def start(cls, rig: FlightRig, photo: Pixels, text: Tensor, height: int, seed: int, light: bool) -> "Flight":
+    def start(
+        cls, rig: FlightRig, bank: ViewBank, photo: Pixels, text: Tensor, height: int, seed: int, light: bool
+    ) -> "Flight":
         """`photo` has a size that the model can work at."""
         first, origin = encode_stills(rig.codec, photo[None], rig.device), np.zeros((1, 3))
         rollout = Rollout.start(rig.model, rig.chunking, text, first, torch.tensor(origin, device=rig.device)[None])
-        flight = cls(rig, rollout, text, rig.decoder(light), {}, height, seed)
+        flight = cls(rig, bank, rollout, text, rig.decoder(light), {}, height, seed)
         flight.decoder.decode(first, flight.decoder_state)
-        rig.bank.add(origin, first)
+        bank.add(origin, first)
         return flight
 
     @property
@@ -74,18 +82,14 @@ class Flight:
 
     def advance(self, moves: Floats) -> Pixels:
         """The next chunk's frames (chunk_frames, H, W, 3), from each one's move (chunk_frames, 3) in metres."""
-        config = self.rig.bundle.config
-        moves = _checked(moves, config.clip.step)
-        if len(moves) != config.chunk_frames:
-            raise InputError("moves", f"are {len(moves)}", f"Give {config.chunk_frames}, one for each frame of a chunk")
-        return self.fly_through(self.position + np.cumsum(moves, axis=0))
+        return advance_together([self], [moves])[0]
 
     def follow(self, motion: Iterable[Floats]) -> Iterator[Pixels]:
         """A frame for each move of `motion`, which gives them (N, 3) in any numbers and is read only as needed.
 
         A move beyond the trained speed is flown in several steps, of which the last is shown.
         """
-        step, length = self.rig.bundle.config.clip.step, self.rig.bundle.config.chunk_frames
+        step, length = self.rig.config.clip.step, self.rig.config.chunk_frames
         waiting: list[tuple[Floats, bool]] = []
         for moves in motion:
             for move in _checked(moves, MOST_STEPS_IN_A_MOVE * step):
@@ -101,23 +105,23 @@ class Flight:
         frames = self.advance(np.array([move for move, _ in steps]))
         return (frame for frame, (_, shown) in zip(frames, steps, strict=True) if shown)
 
-    @torch.inference_mode()
     def fly_through(self, positions: Floats) -> Pixels:
         """As `advance`, to `positions` that are known to be within the model's speed."""
-        device, config = self.rig.device, self.rig.bundle.config
-        path = positions[FRAMES_PER_LATENT - 1 :: FRAMES_PER_LATENT]
+        return _fly_batch([self], [positions])[0]
+
+    def _noise(self) -> Iterator[Tensor]:
         # Seeded by the chunk, so that a saved flight needs no random state.
-        chunk_seed = np.random.SeedSequence([self.seed, self.rollout.flown]).generate_state(1, np.uint64)[0]
-        rng = torch.Generator(device).manual_seed(int(chunk_seed))
-        shape = (1, self.rig.bank.views[0].shape[1], len(path), *self.rig.bank.views[0].shape[3:])
-        latents = self.rollout.extend(
-            torch.tensor(path, device=device)[None],
-            self.rig.bank.recall(path, device),
-            lambda: torch.randn(shape, generator=rng, device=device),
-        )
+        seed = np.random.SeedSequence([self.seed, self.rollout.flown]).generate_state(1, np.uint64)[0]
+        rng, (_, channels, _, *size) = torch.Generator(self.rig.device).manual_seed(int(seed)), self.bank.views[0].shape
+        while True:
+            yield torch.randn(1, channels, self.rig.chunking.latents, *size, generator=rng, device=self.rig.device)
+
+    def _show(self, latents: Tensor) -> Pixels:
+        """Decode the chunk just made, and keep its last frame if that is a new place."""
+        config, here = self.rig.config, self.position
         frames = video_to_pixels(self.decoder.decode(latents, self.decoder_state))
-        if self.rig.bank.gap(path[-1]) > config.clip.step * config.chunk_frames / 2:
-            self.rig.bank.add(path[-1:], encode_stills(self.rig.codec, frames[-1:], device))
+        if self.bank.gap(here) > config.clip.step * config.chunk_frames / 2:
+            self.bank.add(here[None], encode_stills(self.rig.codec, frames[-1:], self.rig.device))
         if frames.shape[1] == self.height:
             return frames
         return np.stack([resize_panorama(frame, self.height) for frame in frames])
@@ -128,19 +132,20 @@ class Flight:
         counts = [FLIGHT_FORMAT_VERSION, self.rollout.flown, self.height, self.seed, light]
         tensors = {
             "counts": torch.tensor(counts),
-            "model": torch.tensor(list(self.rig.bundle.fingerprint.encode()), dtype=torch.uint8),
+            "model": torch.tensor(list(self.rig.fingerprint().encode()), dtype=torch.uint8),
             "text": self.text,
             "centres": self.rollout.centres,
-            "positions": torch.tensor(self.rig.bank.positions),
-            "views": torch.cat(self.rig.bank.views, dim=2),
+            "positions": torch.tensor(self.bank.positions),
+            "views": torch.cat(self.bank.views, dim=2),
             **{f"decoder/{name}": value for name, value in self.decoder_state.items()},
-            **{f"cache/{layer}": torch.stack(pair) for layer, pair in self.rollout.cache.items()},
         }
+        for branch in self.rollout.cache[0]:
+            tensors[f"cache/{branch}"] = torch.stack([torch.stack(block[branch]).cpu() for block in self.rollout.cache])
         return save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()})
 
     @classmethod
     @torch.inference_mode()
-    def resume(cls, rig: FlightRig, data: bytes) -> "Flight":
+    def resume(cls, rig: FlightRig, bank: ViewBank, data: bytes) -> "Flight":
         try:
             tensors = load(data)
             version, flown, height, seed, light = tensors["counts"].tolist()
@@ -149,18 +154,60 @@ class Flight:
             raise InputError("the saved flight", "is damaged", "Give the bytes that Flight.save returned") from None
         if version > FLIGHT_FORMAT_VERSION:
             raise InputError("the saved flight", f"has format {version}", "Upgrade PanoWorld to resume it")
-        if made_by != rig.bundle.fingerprint.encode():
+        if made_by != rig.fingerprint().encode():
             raise InputError("the saved flight", "was flown by another model", "Resume it with that one")
-        rig.bank.add(tensors.pop("positions").numpy(), tensors.pop("views"))
+        bank.add(tensors.pop("positions").numpy(), tensors.pop("views"))
         tensors = {name: tensor.to(rig.device) for name, tensor in tensors.items()}
 
-        def under(prefix: str) -> dict[str, Tensor]:
+        def under(prefix: str) -> dict[Any, Tensor]:
             return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 
-        cache = {layer: KeysValues(*pair) for layer, pair in under("cache/").items()}
+        blocks = range(len(tensors["cache/backbone"]))
+        cache = [{branch: KeysValues(*pairs[at]) for branch, pairs in under("cache/").items()} for at in blocks]
         text = tensors["text"]
         rollout = Rollout(rig.model, rig.chunking, rig.model.read_text(text), tensors["centres"], cache, flown)
-        return cls(rig, rollout, text, rig.decoder(light), under("decoder/"), height, seed)
+        return cls(rig, bank, rollout, text, rig.decoder(light), under("decoder/"), height, seed)
+
+
+def advance_together(flights: Sequence[Flight], moves: Sequence[Floats]) -> list[Pixels]:
+    """`Flight.advance` for different flights of one pipeline, with the transformer run on as many at once as it can."""
+    if len(set(map(id, flights))) != len(moves) or len(flights) != len(moves):
+        raise InputError("flights", "do not pair with the moves", "Give each flight once, and moves for each")
+    positions = []
+    batches: dict[object, list[int]] = {}
+    for index, flight in enumerate(flights):
+        config = flight.rig.config
+        steps = _checked(moves[index], config.clip.step)
+        if len(steps) != config.chunk_frames:
+            raise InputError("moves", f"are {len(steps)}", f"Give {config.chunk_frames}, one for each frame of a chunk")
+        positions.append(flight.position + np.cumsum(steps, axis=0))
+        batches.setdefault((id(flight.rig.model), flight.rollout.phase, flight.bank.views[0].shape), []).append(index)
+    frames: dict[int, Pixels] = {}
+    for batch in batches.values():
+        frames |= zip(batch, _fly_batch([flights[at] for at in batch], [positions[at] for at in batch]), strict=True)
+    return [frames[index] for index in range(len(flights))]
+
+
+@torch.inference_mode()
+def _fly_batch(flights: Sequence[Flight], positions: Sequence[Floats]) -> list[Pixels]:
+    device, paths = flights[0].rig.device, np.array(positions)[:, FRAMES_PER_LATENT - 1 :: FRAMES_PER_LATENT]
+    recalled = [flight.bank.recall(path, device) for flight, path in zip(flights, paths, strict=True)]
+    centres, noises = torch.tensor(paths, device=device), [flight._noise() for flight in flights]
+    batch = Rollout.together([flight.rollout for flight in flights])
+    latents = batch.extend(centres, _batched(recalled, centres), lambda: torch.cat(list(map(next, noises))))
+    for index, flight in enumerate(flights):
+        flight.rollout.catch_up(batch, index)
+    return [flight._show(made) for flight, made in zip(flights, latents.split(1), strict=True)]
+
+
+def _batched(recalled: Sequence[Anchors | None], centres: Tensor) -> Anchors | None:
+    """A flight that recalls nothing is given blank views where it is, and does not use them."""
+    if (some := next(filter(None, recalled), None)) is None:
+        return None
+    blanks = (Anchors(torch.zeros_like(some.latents), path[:1].expand_as(some.centres)) for path in centres)
+    filled = [own or blank for own, blank in zip(recalled, blanks, strict=True)]
+    used = some.latents.new_tensor([own is not None for own in recalled])
+    return Anchors(torch.cat([each.latents for each in filled]), torch.cat([each.centres for each in filled]), used)
 
 
 def _checked(moves: Floats, longest: float) -> Floats:

@@ -26,7 +26,7 @@ from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.images import panorama_from_image, read_panorama
 from panoworld.media.layouts import Layout
 from panoworld.models.codecs import encode_stills, video_to_pixels
-from panoworld.models.settings import Precision
+from panoworld.models.settings import Precision, Tuning, torch_dtype
 from panoworld.models.text import pad_embeddings
 from panoworld.settings import FRAMES_PER_LATENT, ClipShape
 
@@ -38,12 +38,16 @@ class PanoWorldPipeline:
 
     new_view_bank: type[ViewBank] = ViewBank
 
-    def __init__(self, bundle: Bundle, device: str | torch.device = "cpu", precision: Precision = "fp32") -> None:
-        self.bundle, self.config = bundle, bundle.config
-        self.transformer = bundle.load_generator()
+    def __init__(
+        self,
+        bundle: Bundle,
+        device: str | torch.device = "cpu",
+        precision: Precision = "fp32",
+        tuning: Tuning | None = None,
+    ) -> None:
+        self.bundle, self.config, self._precision, self._tuning = bundle, bundle.config, precision, tuning or Tuning()
+        self.transformer = bundle.load_generator().for_generation(precision, self._tuning)
         self.light_decoder = bundle.load_light_decoder()
-        if precision == "bf16":
-            self.transformer.use_bf16()
         self.scheduler = bundle.load_scheduler()
         self.to(device)
 
@@ -54,19 +58,21 @@ class PanoWorldPipeline:
         base: str | None = None,
         device: str | torch.device = "cpu",
         precision: Precision = "fp32",
+        tuning: Tuning | None = None,
     ) -> "PanoWorldPipeline":
         """Load a bundle from a folder or an s3:// URI. `base` names its base, if that has moved."""
-        return cls(Bundle.open(os.fspath(location), base), device, precision)
+        return cls(Bundle.open(os.fspath(location), base), device, precision, tuning)
 
     def to(self, device: str | torch.device) -> "PanoWorldPipeline":
         if torch.device(device).type == "cuda" and not torch.cuda.is_available():
             raise InputError("device", "PyTorch finds no GPU here", "Use cpu")
         self.device = torch.device(device)
         self.transformer.to(self.device)
-        self.codec = self.bundle.load_codec(self.device)
-        self.text_encoder = self.bundle.load_text_encoder(self.device)
+        self.codec = self.bundle.load_codec(self.device, self._precision)
+        text_device = torch.device("cpu") if self._tuning.text_on_cpu else self.device
+        self.text_encoder = self.bundle.load_text_encoder(text_device, self._precision)
         if self.light_decoder:
-            self.light_decoder.to(self.device)
+            self.light_decoder.to(self.device, torch_dtype(self._precision))
         return self
 
     def __call__(
@@ -131,11 +137,12 @@ class PanoWorldPipeline:
         """A flight with frames the size of `first`. It uses the light decoder, if the model has one."""
         if not 0 <= seed < 2**63:
             raise InputError("seed", f"{seed} is not between 0 and 2⁶³ − 1", "Give a number in that range")
-        return Flight.start(self._rig(), self._fitted(first), self._embed([prompt]), len(first), seed, light_decoder)
+        rig, bank = self._rig(), self.new_view_bank(self.config.anchors)
+        return Flight.start(rig, bank, self._fitted(first), self._embed([prompt]), len(first), seed, light_decoder)
 
     def resume_flight(self, data: bytes) -> Flight:
         """Carry on from `Flight.save`."""
-        return Flight.resume(self._rig(), data)
+        return Flight.resume(self._rig(), self.new_view_bank(self.config.anchors), data)
 
     def fly(
         self,
@@ -166,13 +173,13 @@ class PanoWorldPipeline:
 
     def _embed(self, prompts: list[str]) -> Tensor:
         embeddings = [self.text_encoder.encode(prompt) for prompt in prompts]
-        return pad_embeddings(embeddings, self.config.architecture.text_tokens)
+        return pad_embeddings(embeddings, self.config.architecture.text_tokens).to(self.device)
 
     def _rig(self) -> FlightRig:
         if self.config.causal is None:
             raise InputError("model", "is not causal, so it cannot stream", "Distil it as the realtime recipe does")
-        parts = self.transformer, self.config.causal, self.codec, self.light_decoder
-        return FlightRig(self.bundle, *parts, self.device, self.new_view_bank(self.config.anchors))
+        parts = self.transformer, self.codec, self.light_decoder
+        return FlightRig(self.config, lambda: self.bundle.fingerprint, *parts, self.device)
 
     def _refiner(self, photo: Pixels, frames: Pixels, positions: Floats, sampling: Sampling) -> BoundaryRefiner | None:
         # The refiner takes the frames for panoramas that follow the path.

@@ -1,14 +1,14 @@
 """The student's chunk-by-chunk sampling over a KV cache. Flights and distillation share it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from panoworld.models.attention import KeysValues
 from panoworld.models.settings import Chunking
-from panoworld.models.sight import SINK, Cache, Chunk, Sight
+from panoworld.models.sight import SINK, Attention, Cache, Chunk, Sight, map_caches
 from panoworld.models.transformer import Anchors, Conditioning, PanoTransformer
 
 STUDENT_SHIFT, STUDENT_SIGMAS = 5.0, (1.0, 15 / 16, 5 / 6, 5 / 8)
@@ -22,7 +22,7 @@ class Rollout:
     text: list[KeysValues]
     centres: Tensor
     """(B, cached frames, 3) in any fixed axes. Give float64 where a flight may go far."""
-    cache: Cache = field(default_factory=dict)
+    cache: Cache = ()
     flown: int = 0
     """Latent frames since the first."""
 
@@ -34,6 +34,30 @@ class Rollout:
         rollout = cls(model, chunking, model.read_text(text), centre)
         rollout._remember(first, model.locate(rollout.text, first.shape[3:], centre), SINK)
         return rollout
+
+    @classmethod
+    def together(cls, rollouts: Sequence["Rollout"]) -> "Rollout":
+        """As one batch. All must have the same `phase`."""
+        if len(rollouts) == 1:
+            return rollouts[0]
+
+        def batched(*parts: Tensor) -> Tensor:
+            return torch.cat(parts)
+
+        text = [KeysValues(*map(batched, *block)) for block in zip(*(each.text for each in rollouts), strict=True)]
+        cache = map_caches(batched, *(each.cache for each in rollouts))
+        return replace(rollouts[0], text=text, centres=batched(*(each.centres for each in rollouts)), cache=cache)
+
+    @property
+    def phase(self) -> int:
+        """Rollouts in the same phase attend alike, as all do once their windows slide."""
+        return min(self.flown, self.chunking.window + 1)
+
+    def catch_up(self, batch: "Rollout", index: int) -> None:
+        """Take this rollout's part of a `batch` that has made one more chunk."""
+        if batch is not self:
+            self.cache = map_caches(lambda features: features[index : index + 1], batch.cache)
+            self.centres, self.flown = batch.centres[index : index + 1], self.flown + self.chunking.latents
 
     def extend(
         self, centres: Tensor, anchors: Anchors | None, noise: Callable[[], Tensor], steps: int = len(STUDENT_SIGMAS)
@@ -48,7 +72,7 @@ class Rollout:
         for step, sigma in enumerate(STUDENT_SIGMAS[:steps]):
             noisy = torch.lerp(latents, noise(), sigma) if step else latents
             with torch.set_grad_enabled(torch.is_grad_enabled() and step == steps - 1):
-                seam = self.model.seam_at(self.flown + step, noisy.shape[-1])
+                seam = self.model.seam_at(step, noisy.shape[-1])
                 latents = noisy - sigma * self.model(noisy, _timesteps(noisy, sigma), given, seam, sight)
         self._remember(latents, given, chunk)
         self.flown += centres.shape[1]
@@ -56,7 +80,7 @@ class Rollout:
 
     @torch.no_grad()
     def _remember(self, clean: Tensor, given: Conditioning, chunk: Chunk) -> None:
-        written: dict[str, KeysValues] = {}
+        written: list[dict[Attention, KeysValues]] = []
         self.model(clean, _timesteps(clean, 0.0), given, sight=Sight((chunk,), self.cache, written))
         frames = self.centres.shape[1]
         oldest = max(1, frames - self.chunking.window)
@@ -65,8 +89,8 @@ class Rollout:
             per_frame = features.shape[1] // frames
             return torch.cat([features[:, :per_frame], features[:, oldest * per_frame :]], dim=1)
 
-        # A new mapping, since a backward pass may yet recompute blocks against the old one.
-        self.cache = {layer: KeysValues(*map(kept, written.pop(layer))) for layer in list(written)}
+        # A new cache, since a backward pass may yet recompute blocks against the old one.
+        self.cache = map_caches(kept, written)
         self.centres = kept(self.centres)
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from panoworld.errors import InputError
 from panoworld.models.base import BasePin
-from panoworld.models.settings import Architecture, Chunking, LightDecoderShape, Precision
+from panoworld.models.settings import Architecture, Chunking, LightDecoderShape, Precision, Tuning
 from panoworld.settings import FRAMES_PER_LATENT, ClipShape, Height, Settings
 
 BUNDLE_FORMAT_VERSION = 1
@@ -87,6 +87,7 @@ class Placement(Settings):
 
     device: Literal["cpu", "cuda"] = "cpu"
     precision: Precision = "fp32"
+    tuning: Tuning = Tuning()
     base: str | None = Field(None, description="Another copy of the model's base, for when that has moved.")
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from panoworld.models.attention import KeysValues, attend, split_heads
 from panoworld.models.rays import RayEncoding
-from panoworld.models.sight import Sight, joined
+from panoworld.models.sight import BlockSight, joined
 
 _AIMED_LOGIT, _LOGITS_PER_METRE, _FADING_PER_METRE = 10.0, 4.0, 0.7
 
@@ -35,8 +35,8 @@ class RayConditioning(_RayProjections):
         nn.init.zeros_(self.to_out.weight)
         nn.init.zeros_(self.to_out.bias)
 
-    def forward(self, tokens: Tensor, rays: RayEncoding, sight: Sight, layer: str) -> Tensor:
-        source = KeysValues(*map(rays.encode_keys, sight.with_cached(layer, self.project(tokens))))
+    def forward(self, tokens: Tensor, rays: RayEncoding, sight: BlockSight) -> Tensor:
+        source = KeysValues(*map(rays.encode_keys, sight.with_cached("rays", self.project(tokens))))
         rays = rays.last(tokens.shape[1])
         queries = rays.encode_queries(split_heads(self.to_q(tokens), self.heads))
         attended = joined([attend(*pair) for pair in sight.pairs("rays", queries, source)])
@@ -45,9 +45,9 @@ class RayConditioning(_RayProjections):
 
 
 class Recall(NamedTuple):
-    """Past views, ready for every block."""
+    """Past views, ready for one block."""
 
-    sources: list[KeysValues]
+    source: KeysValues
     gaps: Tensor
     """Metres (B, frames, anchors) from each frame to each view."""
     used: Tensor
@@ -77,8 +77,8 @@ class MemoryAugmentation(_RayProjections):
         names = torch.eye(views, device=keys.device, dtype=keys.dtype).repeat_interleave(keys.shape[1] // views, dim=0)
         return KeysValues(torch.cat([keys, names[:, None].expand(*keys.shape[:3], -1)], -1), rays.encode_keys(values))
 
-    def forward(self, tokens: Tensor, rays: RayEncoding, recall: Recall, index: int) -> Tensor:
-        count, (keys, values) = tokens.shape[1], recall.sources[index]
+    def forward(self, tokens: Tensor, rays: RayEncoding, recall: Recall) -> Tensor:
+        count, (keys, values) = tokens.shape[1], recall.source
         rays, per_frame = rays.last(count), keys.shape[1] // recall.gaps.shape[2]
         gaps, used = (part[:, -count // per_frame :].repeat_interleave(per_frame, dim=1) for part in recall[1:])
         queries = rays.encode_queries(self._aimed(split_heads(self.to_q(tokens), self.heads)))

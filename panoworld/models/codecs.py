@@ -1,19 +1,20 @@
 """Video to latents and back, whichever autoencoder the base has."""
 
-import functools
 import json
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from diffusers import AutoencoderKLWan
-from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d, unpatchify
+from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d, patchify, unpatchify
 from torch import Tensor, nn
-from torch.nn import functional
 
 from panoworld.arrays import Pixels
 from panoworld.models.light_decoder import DecoderState
 from panoworld.models.patch_codec import PatchCodec
+from panoworld.models.settings import Precision, torch_dtype
+from panoworld.models.wan_layers import replace_layers
+from panoworld.settings import FRAMES_PER_LATENT
 
 _FIRST_FRAME_MARK = "Rep"
 
@@ -30,26 +31,30 @@ class Codec(Decoder, Protocol):
 
 
 class WanCodec:
-    def __init__(self, vae: AutoencoderKLWan, wrap: bool) -> None:
-        self.vae = vae
+    def __init__(self, vae: AutoencoderKLWan, wrap: bool, precision: Precision = "fp32") -> None:
+        """It takes `vae` over. Whatever the precision within, videos and latents are fp32."""
         self._mean, self._deviation = (
             torch.tensor(values, device=vae.device).view(1, -1, 1, 1, 1)
             for values in (vae.config.latents_mean, vae.config.latents_std)
         )
-        self._cache_slots = sum(isinstance(module, WanCausalConv3d) for module in vae.decoder.modules())
-        if wrap:
-            _pad_longitude_circularly(vae)
+        self._cache_slots = sum(isinstance(module, WanCausalConv3d) for module in vae.modules())
+        self._dtype, self._patch = torch_dtype(precision), vae.config.patch_size or 1
+        replace_layers(vae.requires_grad_(False), wrap)
+        self.vae: Any = nn.Module.to(vae, self._dtype)
 
     def encode(self, video: Tensor) -> Tensor:
-        latents: Tensor = self.vae.encode(video).latent_dist.mode()
-        return (latents - self._mean) / self._deviation
+        video, kept = patchify(video.to(self._dtype), self._patch), [None] * self._cache_slots
+        groups = video.tensor_split(list(range(1, video.shape[2], FRAMES_PER_LATENT)), dim=2)
+        moments = torch.cat([self.vae.encoder(group, feat_cache=kept, feat_idx=[0]) for group in groups], dim=2)
+        latents: Tensor = self.vae.quant_conv(moments).chunk(2, dim=1)[0]
+        return ((latents - self._mean) / self._deviation).contiguous()
 
     def decode(self, latents: Tensor, state: DecoderState | None = None) -> Tensor:
         state = {} if state is None else state
         # diffusers' cache has a slot for each causal convolution, and marks some with a word after the first frame.
         cache = [state.get(str(slot)) for slot in range(self._cache_slots)]
         kept: list[Any] = [_FIRST_FRAME_MARK if held is not None and not held.numel() else held for held in cache]
-        latents = self.vae.post_quant_conv(latents * self._deviation + self._mean)
+        latents = self.vae.post_quant_conv((latents * self._deviation + self._mean).to(self._dtype))
         pieces = [
             self.vae.decoder(latent, feat_cache=kept, feat_idx=[0], first_chunk=kept[0] is None)
             for latent in latents.split(1, dim=2)
@@ -57,15 +62,15 @@ class WanCodec:
         for slot, held in enumerate(kept):
             if held is not None:
                 state[str(slot)] = latents.new_empty(0) if isinstance(held, str) else held
-        video: Tensor = unpatchify(torch.cat(pieces, dim=2), self.vae.config.patch_size or 1)
-        return video.clamp(-1, 1)
+        video: Tensor = unpatchify(torch.cat(pieces, dim=2), self._patch)
+        return video.float().clamp(-1, 1)
 
 
-def load_codec(folder: Path, wrap: bool, device: torch.device) -> Codec:
+def load_codec(folder: Path, wrap: bool, device: torch.device, precision: Precision = "fp32") -> Codec:
     if json.loads((folder / "config.json").read_bytes())["_class_name"] == PatchCodec.__name__:
         codec: Codec = PatchCodec.from_pretrained(folder, use_safetensors=True).to(device)
         return codec
-    return WanCodec(AutoencoderKLWan.from_pretrained(folder, use_safetensors=True).to(device), wrap)
+    return WanCodec(AutoencoderKLWan.from_pretrained(folder, use_safetensors=True).to(device), wrap, precision)
 
 
 def pixels_to_video(frames: Pixels, device: torch.device | None = None) -> Tensor:
@@ -80,24 +85,3 @@ def video_to_pixels(video: Tensor) -> Pixels:
 def encode_stills(codec: Codec, frames: Pixels, device: torch.device) -> Tensor:
     """Latents (1, channels, frames, h, w) of frames that are each coded alone."""
     return codec.encode(pixels_to_video(frames, device).transpose(0, 2)).transpose(0, 2)
-
-
-def _pad_longitude_circularly(vae: nn.Module) -> None:
-    """Wan pads with zeros, which shows as a seam. Move the left and right padding into a hook that wraps."""
-    module: Any
-    for module in vae.modules():
-        if isinstance(module, WanCausalConv3d):
-            sides, module._padding = module._padding[:2], (0, 0, *module._padding[2:])
-        elif isinstance(module, nn.ZeroPad2d):
-            sides, module.padding = module.padding[:2], (0, 0, *module.padding[2:])
-        elif isinstance(module, nn.Conv2d):
-            sides, module.padding = (module.padding[1],) * 2, (int(module.padding[0]), 0)
-        else:
-            continue
-        if any(sides):
-            module.register_forward_pre_hook(functools.partial(_wrap_inputs, sides))
-
-
-def _wrap_inputs(sides: tuple[int, int], _module: nn.Module, inputs: tuple[Tensor | None, ...]) -> tuple[Any, ...]:
-    # A causal convolution's second input is its cache of earlier frames.
-    return tuple(x if x is None else functional.pad(x, (*sides, *[0] * 2 * (x.ndim - 3)), "circular") for x in inputs)

@@ -23,27 +23,42 @@ class RayEncoding:
     """T (B, tokens, 4, 4), from the clip's axes to the ray's."""
     from_ray: Tensor
     phases: Tensor
+    opposite_phases: Tensor
 
     @classmethod
-    def build(cls, centres: Tensor, rows: int, columns: int, head_size: int, highest_harmonic: int) -> "RayEncoding":
-        """`centres` (B, frames, 3) are camera positions in the clip's level axes, near the origin."""
-        axes, phases = _tables(centres.shape[1], rows, columns, head_size, highest_harmonic, centres.device)
+    def build(
+        cls,
+        centres: Tensor,
+        rows: int,
+        columns: int,
+        head_size: int,
+        highest_harmonic: int,
+        turns: Tensor | None = None,
+    ) -> "RayEncoding":
+        """`centres` (B, frames, 3) are camera positions in the clip's level axes, near the origin.
+
+        Only the ablation without rotation decoupling has `turns` (B, frames, 3, 3), from each camera's axes to those.
+        """
+        axes, *phases = _tables(centres.shape[1], rows, columns, head_size, highest_harmonic, centres.device)
+        if turns is not None:
+            axes = turns[:, :, None] @ axes
         from_ray = centres.new_zeros(*centres.shape[:2], rows * columns, 4, 4, dtype=torch.float32)
         to_ray = torch.zeros_like(from_ray)
         from_ray[..., :3, :3], from_ray[..., :3, 3] = axes, centres[:, :, None]
         to_ray[..., :3, :3], to_ray[..., :3, 3] = axes.mT, -(axes * centres[:, :, None, :, None]).sum(-2)
         from_ray[..., 3, 3] = to_ray[..., 3, 3] = 1
-        return cls(to_ray.flatten(1, 2), from_ray.flatten(1, 2), phases)
+        return cls(to_ray.flatten(1, 2), from_ray.flatten(1, 2), *phases)
 
     def last(self, tokens: int) -> "RayEncoding":
-        return RayEncoding(self.to_ray[:, -tokens:], self.from_ray[:, -tokens:], self.phases[-tokens:])
+        transforms = self.to_ray[:, -tokens:], self.from_ray[:, -tokens:]
+        return RayEncoding(*transforms, self.phases[-tokens:], self.opposite_phases[-tokens:])
 
     def encode_queries(self, features: Tensor) -> Tensor:
-        return _apply(features, self.to_ray.mT, self.phases.conj())
+        return _apply(features, self.to_ray.mT, self.opposite_phases)
 
     def encode_keys(self, features: Tensor) -> Tensor:
         """For values too."""
-        return _apply(features, self.from_ray, self.phases.conj())
+        return _apply(features, self.from_ray, self.opposite_phases)
 
     def decode(self, features: Tensor) -> Tensor:
         return _apply(features, self.to_ray, self.phases)
@@ -53,15 +68,15 @@ class RayEncoding:
 @torch.inference_mode(False)  # a table that sampling made must serve training too
 def _tables(
     frames: int, rows: int, columns: int, head_size: int, highest_harmonic: int, device: torch.device
-) -> tuple[Tensor, Tensor]:
-    """What does not depend on where the camera is: the rays' axes, and the phases."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """What does not depend on where the camera is: the rays' axes, and the phases both ways."""
     frequencies = harmonics(head_size // 8, highest_harmonic)
     phases = grid_phases(
         torch.zeros(frames, 0, dtype=torch.float64),
         torch.outer((torch.arange(rows) + 0.5).double() * math.pi / rows, frequencies),
         torch.outer(torch.arange(columns).double() * 2 * math.pi / columns, frequencies),
     )
-    return _ray_axes(rows, columns).to(device), phases.to(device)
+    return _ray_axes(rows, columns).to(device), phases.to(device), (phases * torch.tensor([1, -1])).to(device)
 
 
 def _ray_axes(rows: int, columns: int) -> Tensor:

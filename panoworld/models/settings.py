@@ -1,15 +1,32 @@
 """The choices that shape a model."""
 
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
 from panoworld.settings import Seed, Settings
 
+if TYPE_CHECKING:
+    import torch
+
 Precision = Literal["fp32", "bf16"]
 Wrap = Literal["harmonic", "roll", "off"]
 """How the backbone closes the seam. `harmonic`: its width RoPE is whole harmonics of longitude, for a base trained from
 scratch. `roll`: it keeps Wan's RoPE, and the seam moves between sampling steps. `off`: stock Wan, VAE included."""
+
+
+def torch_dtype(precision: Precision) -> "torch.dtype":
+    import torch
+
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+class Tuning(Settings):
+    """Ways to generate faster or in less memory. None has run on a GPU, so all are off."""
+
+    compile: bool = Field(False, description="Compile the transformer's block. The first use of each shape is slow.")
+    fp8: bool = Field(False, description="Multiply the blocks' large matrices in 8-bit floats, which loses accuracy.")
+    text_on_cpu: bool = Field(False, description="Keep the text encoder, the largest part, off the GPU.")
 
 
 class Architecture(Settings):

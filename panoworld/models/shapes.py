@@ -8,7 +8,7 @@ from panoworld.models.settings import SmallBase
 from panoworld.settings import FRAMES_PER_LATENT, ClipShape, Settings
 
 WAN_5B = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
-WAN_5B_VAE = {
+WAN_5B_VAE: dict[str, Any] = {
     **{"base_dim": 160, "decoder_base_dim": 256, "z_dim": 48, "is_residual": True, "patch_size": 2},
     **{"in_channels": 12, "out_channels": 12, "scale_factor_spatial": 16},
     **{"latents_mean": [0.0] * 48, "latents_std": [1.0] * 48},

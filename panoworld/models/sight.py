@@ -4,9 +4,9 @@ A causal chunk sees the first frame (the sink), a window of the frames before it
 attention call over the frames that it sees, which is the paper's block mask without the work on masked blocks.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,8 +14,9 @@ from torch import Tensor
 from panoworld.models.attention import KeysValues
 from panoworld.models.settings import Chunking
 
-Cache = Mapping[str, KeysValues]
-"""Keys and values by attention layer, with no position code, so that a frame can be given any time and origin."""
+Attention = Literal["backbone", "rays"]
+Cache = Sequence[Mapping[Attention, KeysValues]]
+"""Each block's keys and values, with no position code, so that a frame can be given any time and origin."""
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,30 @@ SINK = Chunk(1, (0,), (0,))
 class Sight:
     chunks: tuple[Chunk, ...] = ()
     """They divide the input's frames, in order. With none, every frame sees every other."""
-    cache: Cache = field(default_factory=dict)
-    written: dict[str, KeysValues] | None = None
-    """If given, takes each layer's keys and values: the cached ones, then the input's."""
+    cache: Cache = ()
+    written: list[dict[Attention, KeysValues]] | None = None
+    """If given, takes each block's keys and values: the cached ones, then the input's."""
 
-    def with_cached(self, layer: str, own: KeysValues) -> KeysValues:
-        if layer in self.cache:
-            own = KeysValues(*(torch.cat(pair, dim=1) for pair in zip(self.cache[layer], own, strict=True)))
+    def of_block(self, index: int) -> "BlockSight":
+        sight = BlockSight(self.chunks, self.cache[index] if self.cache else {}, None if self.written is None else {})
+        if self.written is not None and sight.written is not None:
+            self.written.append(sight.written)
+        return sight
+
+
+class BlockSight(NamedTuple):
+    chunks: tuple[Chunk, ...]
+    cache: Mapping[Attention, KeysValues]
+    written: dict[Attention, KeysValues] | None
+
+    def with_cached(self, branch: Attention, own: KeysValues) -> KeysValues:
+        if branch in self.cache:
+            own = KeysValues(*(torch.cat(pair, dim=1) for pair in zip(self.cache[branch], own, strict=True)))
         if self.written is not None:
-            self.written[layer] = own
+            self.written[branch] = own
         return own
 
-    def pairs(
-        self, branch: Literal["backbone", "rays"], queries: Tensor, source: KeysValues
-    ) -> Iterator[tuple[Tensor, KeysValues]]:
+    def pairs(self, branch: Attention, queries: Tensor, source: KeysValues) -> Iterator[tuple[Tensor, KeysValues]]:
         """Each chunk's queries, and the keys and values that it sees."""
         if not self.chunks:
             yield queries, source
@@ -79,6 +90,14 @@ def teacher_forcing(frames: int, chunking: Chunking) -> tuple[tuple[Chunk, ...],
     starts = range(1, frames, length)
     clean = (SINK, *(chunk(start, start) for start in starts[:-1]))
     return clean, tuple(chunk(start, start + frames - length - 1) for start in starts)
+
+
+def map_caches(combine: Callable[..., Tensor], *caches: Cache) -> Cache:
+    """The cache whose every tensor is `combine` of the same one of each of `caches`."""
+    return [
+        {name: KeysValues(*map(combine, *(block[name] for block in blocks))) for name in blocks[0]}
+        for blocks in zip(*caches, strict=True)
+    ]
 
 
 def joined(parts: Sequence[Tensor]) -> Tensor:

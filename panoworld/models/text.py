@@ -10,9 +10,9 @@ from transformers import AutoTokenizer, UMT5EncoderModel
 
 
 class TextEncoder:
-    def __init__(self, tokenizer: Path, weights: Path, tokens: int, device: torch.device) -> None:
+    def __init__(self, tokenizer: Path, weights: Path, tokens: int, device: torch.device, dtype: torch.dtype) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(tokenizer)
-        self._model = UMT5EncoderModel.from_pretrained(weights, use_safetensors=True).to(device)
+        self._model = UMT5EncoderModel.from_pretrained(weights, use_safetensors=True, dtype=dtype).to(device)
         self._tokens = tokens
 
     def encode(self, prompt: str) -> Tensor:

@@ -1,8 +1,8 @@
 """The one forward that training and sampling share, written over the submodules of diffusers' Wan transformer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import torch
 from diffusers import WanTransformer3DModel
@@ -10,18 +10,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from panoworld.models.attention import KeysValues, attend, split_heads
+from panoworld.models.attention import KeysValues
+from panoworld.models.block import BlockInputs, keys_values, modulate, run_block
 from panoworld.models.branches import MemoryAugmentation, RayConditioning, Recall
+from panoworld.models.fp8 import use_fp8
 from panoworld.models.rays import RayEncoding
-from panoworld.models.rotary import backbone_phases, rotate
-from panoworld.models.settings import Architecture
-from panoworld.models.sight import SINK, Sight, joined
+from panoworld.models.rotary import backbone_phases
+from panoworld.models.settings import Architecture, Precision, Tuning
+from panoworld.models.sight import SINK, Sight
 
 BRANCHES = {"dprc": RayConditioning, "gma": MemoryAugmentation}
 _FP32_PARTS = {"time_embedder", "scale_shift_table", "norm2"}
 # Successive multiples of the golden ratio spread the seam evenly, whatever the number of steps.
 _SEAM_STRIDE = 0.618034
 _WHOLE_CLIP = Sight()
+_COMPILED_SHAPES = 64
+"""A flight meets two for each length that its cache grows through, and as many for each size of batch."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Conditioning:
     text: list[KeysValues]
     rays: RayEncoding | None = None
     """Of the cached frames, and then the input's."""
-    memory: Recall | None = None
+    memory: list[Recall] | None = None
 
 
 class PanoTransformer(nn.Module):
@@ -58,6 +62,7 @@ class PanoTransformer(nn.Module):
         self.recompute_share = 0.0
         """The share of blocks that run again in the backward pass, in place of keeping their activations."""
         self._bf16 = False
+        self._run_block: Callable[..., Tensor] = run_block
         self._heads, self._head_size = backbone.config.num_attention_heads, backbone.config.attention_head_dim
         self.patch: int = backbone.config.patch_size[-1]
 
@@ -76,6 +81,15 @@ class PanoTransformer(nn.Module):
             if not parameter.requires_grad and _FP32_PARTS.isdisjoint(name.split(".")):
                 parameter.data = parameter.data.bfloat16()
 
+    def for_generation(self, precision: Precision, tuning: Tuning) -> Self:
+        if precision == "bf16":
+            self.use_bf16()
+        if tuning.fp8:
+            use_fp8(self.backbone.blocks)
+        if tuning.compile:
+            self._run_block = torch.compile(run_block, dynamic=False, recompile_limit=_COMPILED_SHAPES)
+        return self
+
     def autocast(self, device: torch.device) -> torch.autocast:
         return torch.autocast(device.type, torch.bfloat16, enabled=self._bf16)
 
@@ -85,22 +99,32 @@ class PanoTransformer(nn.Module):
         return round(step * _SEAM_STRIDE * columns) % columns if self.architecture.wrap == "roll" else 0
 
     def condition(
-        self, text: Tensor, size: Sequence[int], centres: Tensor | None = None, anchors: Anchors | None = None
+        self,
+        text: Tensor,
+        size: Sequence[int],
+        centres: Tensor | None = None,
+        anchors: Anchors | None = None,
+        turns: Tensor | None = None,
     ) -> Conditioning:
         """Prepare `text` (B, tokens, features), and camera `centres` (B, latent frames, 3) for latents of `size`."""
         keys = self.read_text(text)
-        return Conditioning(keys) if centres is None else self.locate(keys, size, centres, anchors)
+        return Conditioning(keys) if centres is None else self.locate(keys, size, centres, anchors, turns)
 
     def read_text(self, text: Tensor) -> list[KeysValues]:
         with self.autocast(text.device):
             text = self.backbone.condition_embedder.text_embedder(text)
-            return [self._keys_values(block.attn2, text) for block in self.backbone.blocks]
+            return [keys_values(block.attn2, text) for block in self.backbone.blocks]
 
     def locate(
-        self, text: list[KeysValues], size: Sequence[int], centres: Tensor, anchors: Anchors | None = None
+        self,
+        text: list[KeysValues],
+        size: Sequence[int],
+        centres: Tensor,
+        anchors: Anchors | None = None,
+        turns: Tensor | None = None,
     ) -> Conditioning:
         origin = centres[:, -1:]
-        rays = self._rays(centres - origin, size)
+        rays = self._rays(centres - origin, size, turns)
         if anchors is None or not self.gma:
             return Conditioning(text, rays)
         anchor_rays = self._rays(anchors.centres - origin, size)
@@ -111,7 +135,7 @@ class PanoTransformer(nn.Module):
             sources = [layer.keys_values(tokens, anchor_rays, anchors.centres.shape[1]) for layer in layers]
         gaps = (centres[:, :, None] - anchors.centres[:, None]).norm(dim=-1).float()
         used = torch.ones_like(gaps[..., 0]) * (1 if anchors.used is None else anchors.used[:, None])
-        return Conditioning(text, rays, Recall(sources, gaps, used))
+        return Conditioning(text, rays, [Recall(source, gaps, used) for source in sources])
 
     def forward(
         self, latents: Tensor, timesteps: Tensor, conditioning: Conditioning, seam: int = 0, sight: Sight = _WHOLE_CLIP
@@ -127,7 +151,8 @@ class PanoTransformer(nn.Module):
         phases = backbone_phases((longest, rows, columns), self._head_size, self.architecture, seam, latents.device)
         hidden = self._embed(latents)
         if given.memory is not None and sight.chunks[:1] == (SINK,):  # a flight caches it before it has any memory
-            given = replace(given, memory=given.memory._replace(used=functional.pad(given.memory.used[:, 1:], (1, 0))))
+            used = functional.pad(given.memory[0].used[:, 1:], (1, 0))
+            given = replace(given, memory=[recall._replace(used=used) for recall in given.memory])
 
         # One modulation for each frame, broadcast over its tokens.
         embedder = self.backbone.condition_embedder
@@ -137,61 +162,26 @@ class PanoTransformer(nn.Module):
         modulation = embedder.time_proj(functional.silu(time)).view(batch, frames, 6, -1).float()
 
         recomputed = round(self.recompute_share * len(self.backbone.blocks)) if torch.is_grad_enabled() else 0
-        for index in range(len(self.backbone.blocks)):
-            inputs = (index, hidden, modulation, phases, given, sight)
-            recompute = index < recomputed
-            hidden = checkpoint(self._block, *inputs, use_reentrant=False) if recompute else self._block(*inputs)
+        for index, block in enumerate(self.backbone.blocks):
+            branches = (layers[index] if layers else None for layers in (self.dprc, self.gma))
+            recall = given.memory[index] if given.memory else None
+            inputs = BlockInputs(modulation, phases, given.text[index], given.rays, recall, sight.of_block(index))
+            if index < recomputed:
+                hidden = checkpoint(run_block, block, *branches, hidden, inputs, use_reentrant=False)
+            else:
+                hidden = self._run_block(block, *branches, hidden, inputs)
 
         shift, scale = (self.backbone.scale_shift_table + time).chunk(2, dim=2)
-        patches: Tensor = self.backbone.proj_out(_modulate(self.backbone.norm_out, hidden, shift, scale))
+        patches: Tensor = self.backbone.proj_out(modulate(self.backbone.norm_out, hidden, shift, scale))
         patches = patches.view(batch, frames, rows, columns, self.patch, self.patch, -1)
         return patches.permute(0, 6, 1, 2, 4, 3, 5).reshape(batch, -1, frames, height, width)
-
-    def _block(
-        self, index: int, hidden: Tensor, modulation: Tensor, phases: Tensor, given: Conditioning, sight: Sight
-    ) -> Tensor:
-        """One Wan block on `hidden` (B, frames, tokens of a frame, width)."""
-        block = self.backbone.blocks[index]
-        shift, scale, gate, ffn_shift, ffn_scale, ffn_gate = (block.scale_shift_table + modulation).chunk(6, dim=2)
-
-        tokens = _modulate(block.norm1, hidden, shift, scale).flatten(1, 2)
-        source = sight.with_cached(f"backbone.{index}", self._keys_values(block.attn1, tokens))
-        pairs = sight.pairs("backbone", self._queries(block.attn1, tokens), source)
-        update = block.attn1.to_out[0](joined([_attend_in_time(*pair, phases) for pair in pairs]).flatten(2))
-        if given.rays is not None and self.dprc:
-            update = update + self.dprc[index](tokens, given.rays, sight, f"rays.{index}")
-        if given.memory is not None:
-            update = update + self.gma[index](tokens, given.rays, given.memory, index)
-        hidden = torch.addcmul(hidden, update.view(hidden.shape), gate).type_as(hidden)
-
-        queries = self._queries(block.attn2, block.norm2(hidden).flatten(1, 2))
-        hidden = hidden + block.attn2.to_out[0](attend(queries, given.text[index]).flatten(2)).view(hidden.shape)
-
-        update = block.ffn(_modulate(block.norm3, hidden, ffn_shift, ffn_scale))
-        return torch.addcmul(hidden, update, ffn_gate).type_as(hidden)
 
     def _embed(self, latents: Tensor) -> Tensor:
         """(B, frames, tokens of a frame, width)."""
         tokens: Tensor = self.backbone.patch_embedding(latents)
         return tokens.flatten(3).permute(0, 2, 3, 1).contiguous()
 
-    def _rays(self, centres: Tensor, size: Sequence[int]) -> RayEncoding:
+    def _rays(self, centres: Tensor, size: Sequence[int], turns: Tensor | None = None) -> RayEncoding:
         rows, columns = (side // self.patch for side in size)
-        return RayEncoding.build(centres.float(), rows, columns, self._head_size, self.architecture.highest_harmonic)
-
-    def _queries(self, attention: Any, tokens: Tensor) -> Tensor:
-        return split_heads(attention.norm_q(attention.to_q(tokens)), self._heads)
-
-    def _keys_values(self, attention: Any, tokens: Tensor) -> KeysValues:
-        keys, values = attention.norm_k(attention.to_k(tokens)), attention.to_v(tokens)
-        return KeysValues(split_heads(keys, self._heads), split_heads(values, self._heads))
-
-
-def _attend_in_time(queries: Tensor, source: KeysValues, phases: Tensor) -> Tensor:
-    """The queries are the last of the tokens that they see."""
-    phases = phases[: source.keys.shape[1]]
-    return attend(rotate(queries, phases[-queries.shape[1] :]), KeysValues(rotate(source.keys, phases), source.values))
-
-
-def _modulate(norm: nn.Module, hidden: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    return torch.addcmul(shift, norm(hidden.float()), 1 + scale).type_as(hidden)
+        harmonic = self.architecture.highest_harmonic
+        return RayEncoding.build(centres.float(), rows, columns, self._head_size, harmonic, turns)

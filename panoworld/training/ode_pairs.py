@@ -8,7 +8,7 @@ from torch import Tensor
 from panoworld.generation.rollout import STUDENT_SHIFT, STUDENT_SIGMAS
 from panoworld.models.attention import KeysValues
 from panoworld.models.settings import Chunking
-from panoworld.models.sight import Sight, teacher_forcing
+from panoworld.models.sight import Attention, Sight, teacher_forcing
 from panoworld.models.transformer import PanoTransformer
 from panoworld.training.samples import Batch, serialise
 from panoworld.training.settings import PairSettings
@@ -39,7 +39,7 @@ def _solve(model: PanoTransformer, chunking: Chunking, batch: Batch, settings: P
     prompts = []
     for text in [batch.text] if settings.guidance == 1 or batch.no_text is None else [batch.text, batch.no_text]:
         keys = model.read_text(text)
-        cache: dict[str, KeysValues] = {}
+        cache: list[dict[Attention, KeysValues]] = []
         given = model.locate(keys, size, before, batch.anchors)
         model(history, history.new_zeros(before.shape[:2]), given, sight=Sight(clean, written=cache))
         prompts.append((model.locate(keys, size, centres, batch.anchors), Sight(noised, cache)))

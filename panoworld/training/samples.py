@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from safetensors.torch import load, save
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from panoworld.arrays import Floats, Pixels
@@ -23,7 +25,14 @@ def encode_window(
 ) -> bytes:
     """A window of a clip as safetensors. `positions` (frames, 3) are in the clip's own axes."""
     span = list(window.frames)
-    tensors = {"latents": codec.encode(pixels_to_video(frames[span], device))[0].half()}
+    video, tensors = frames[span], {}
+    if window.spin:
+        from panoworld.geometry.warp import rotate_panorama  # needs numba, which training does without
+
+        turns = Rotation.from_rotvec(np.outer(np.arange(len(span)), window.spin), degrees=True)
+        video = np.stack([rotate_panorama(frame, turns[index]) for index, frame in enumerate(video)])
+        tensors["turns"] = torch.tensor(turns.as_matrix()[::FRAMES_PER_LATENT], dtype=torch.float32)
+    tensors["latents"] = codec.encode(pixels_to_video(video, device))[0].half()
     if positions is not None:
         local = torch.tensor(positions - positions[span[0]], dtype=torch.float32)
         tensors["centres"] = local[span][::FRAMES_PER_LATENT]
@@ -57,6 +66,8 @@ class Batch:
     no_text: Tensor | None = None
     ode_states: Tensor | None = None
     """(B, states, channels, frames − 1, h, w): at each of the student's timesteps, and then at the end."""
+    turns: Tensor | None = None
+    """(B, frames, 3, 3), in windows whose camera turns."""
 
     def randomness(self) -> "SampleRandomness":
         return SampleRandomness(self.seeds, self.latents.device)
@@ -85,6 +96,7 @@ class Batch:
             seeds=tuple(sample.seed for sample in samples),
             no_text=embedded(no_texts) if no_texts else None,
             ode_states=stacked.get("ode_states"),
+            turns=stacked.get("turns"),
         )
 
 
@@ -108,6 +120,8 @@ def turn_window(tensors: dict[str, Tensor], columns: int) -> dict[str, Tensor]:
     cos, sin = math.cos(angle), math.sin(angle)
     new_axes = torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     rolled = {name: grid.roll(columns, -1) for name, grid in tensors.items() if name.endswith(("latents", "states"))}
+    if "turns" in tensors:
+        rolled["turns"] = new_axes.T @ tensors["turns"] @ new_axes
     return tensors | rolled | {name: tensor @ new_axes for name, tensor in tensors.items() if name.endswith("centres")}
 
 

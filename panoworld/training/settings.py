@@ -76,6 +76,7 @@ class WindowSettings(Settings):
     random_starts: int = Field(1, ge=0, description="Windows with anchors from each clip that is longer than a window.")
     paced: int = Field(0, ge=0, description="Windows from each posed clip that stop, slow down and turn back.")
     frames: ClipFrames | None = Field(None, description="Of a window, if not the model's: longer, for Rolling Forcing.")
+    turning: float = Field(0.0, ge=0, le=45, description="For the ablation: put back up to this many degrees a frame.")
     seed: Seed = 0
 
 

@@ -1,6 +1,6 @@
 """Training windows: which frames of a clip each one takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from panoworld.training.settings import WindowSettings
 
 _PACES = (1.0, 1.0, 1.0, 0.5, 0.0, -0.5, -1.0, -1.0, -1.0)
 """Of the clip's own speed."""
+_SPIN_SHARES = np.array([1 / 3, 1 / 3, 1])
+"""A drone yaws more than it tilts."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Window:
     """The clip's frames, in the order flown."""
     anchors: tuple[int, ...] = ()
     """Frames of the same clip that count as seen before."""
+    spin: tuple[float, ...] = ()
+    """Degrees a frame about x, y and z, where rotation is not to be decoupled."""
 
     @classmethod
     def straight(cls, start: int, frames: int, anchors: tuple[int, ...] = ()) -> "Window":
@@ -42,6 +46,9 @@ def cut_windows(clip: Clip, frames: int, rule: AnchorRule, settings: WindowSetti
             if len(anchors := earliest_anchors(positions, start, rule)) == rule.count:
                 windows.append(Window.straight(start, frames, anchors))
         windows += [paced_window(rng, clip.frames, frames, rule.count) for _ in range(settings.paced)]
+        if settings.turning:
+            spins = settings.turning * _SPIN_SHARES * rng.uniform(-1, 1, (len(windows), 3))
+            windows = [replace(window, spin=tuple(spin)) for window, spin in zip(windows, spins.tolist(), strict=True)]
     return windows
 
 

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from panoworld import InputError, PanoWorldPipeline
+from panoworld.generation.flight import advance_together
 from panoworld.generation.flight_plan import FlightPlan
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.rollout import Rollout
@@ -52,7 +53,7 @@ def test_chunks_attend_as_under_the_papers_mask():
     )
     queries, keys, values = torch.randn(3, 1, 37, 1, 8)
 
-    pairs = Sight(clean + noisy).pairs("backbone", queries, KeysValues(keys, values))
+    pairs = Sight(clean + noisy).of_block(0).pairs("backbone", queries, KeysValues(keys, values))
 
     masked = functional.scaled_dot_product_attention(
         *(part.transpose(1, 2) for part in (queries, keys, values)), (earlier & is_clean[None]) | same
@@ -123,7 +124,7 @@ def test_the_light_decoder_takes_under_a_tenth_of_wans_arithmetic():
         wan = operations(WanCodec(AutoencoderKLWan(**WAN_5B_VAE), wrap=True))
         light = operations(LightDecoder(48, 16, LightDecoderShape()))
 
-    assert wan == pytest.approx(136e12, rel=0.02)
+    assert wan == pytest.approx(125e12, rel=0.02)  # diffusers' own layers take 136e12
     assert light < wan / 10
 
 
@@ -204,7 +205,7 @@ def test_a_flight_far_from_its_start_is_the_same_flight(pipeline, first):
     for flight in (near, far):
         for _ in range(4):
             flight.advance(FORWARD)
-    far.rig.bank.positions += 1e7
+    far.bank.positions += 1e7
     far.rollout.centres = torch.cat([far.rollout.centres[:, :1], far.rollout.centres[:, 1:] + 1e7], dim=1)
 
     assert np.abs(far.advance(FORWARD).astype(int) - near.advance(FORWARD)).max() <= 1
@@ -222,3 +223,19 @@ def test_the_bank_thins_as_a_search_of_all_pairs_would():
             pairs = itertools.combinations(range(21), 2)
             del kept[min(pairs, key=lambda pair: np.linalg.norm(kept[pair[0]] - kept[pair[1]]))[1]]
     assert np.array_equal(bank.positions, kept)
+
+
+def test_flights_in_one_batch_fly_as_they_do_alone(pipeline, first):
+    def started():
+        flights = [pipeline.start_flight(first, prompt, seed) for seed, prompt in enumerate(["", "snow", "", "sea"])]
+        for flight, chunks in zip(flights, [3, 5, 4, 1], strict=True):
+            for _ in range(chunks):
+                flight.advance(FORWARD)
+        flights[2].bank.positions += 100  # nothing to recall
+        return flights
+
+    alone, together, moves = started(), started(), [FORWARD, -FORWARD, 0 * FORWARD, FORWARD]
+
+    for _ in range(2):
+        expected = [flight.advance(move) for flight, move in zip(alone, moves, strict=True)]
+        assert np.abs(np.array(advance_together(together, moves), int) - expected).max() <= 1

@@ -74,7 +74,7 @@ class FlowStage(Stage):
         if anchors is not None and given_frames and self.settings.wear:
             amounts = self.settings.wear * batch.randomness().uniform(3)
             noisy[:, :, :1] = worn(clean[:, :, :1], amounts, batch.noise[:, :, :1])
-        conditioning = self.model.condition(batch.text, clean.shape[3:], centres, anchors)
+        conditioning = self.model.condition(batch.text, clean.shape[3:], centres, anchors, batch.turns)
         velocity = self.model(noisy, self.model.TIMESTEPS * sigmas, conditioning)
         return spherical_mean((velocity - (batch.noise - clean))[:, :, given_frames:].square())
 

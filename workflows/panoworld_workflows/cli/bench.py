@@ -1,5 +1,6 @@
 """`panoworld bench`."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
@@ -42,6 +43,21 @@ def _train(assignments: list[str] | None) -> Mapping[str, Any]:
     return bench_train(TrainBenchSettings.parse(values, "--set"))
 
 
+def _speed(name: str, assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld.benchmarks import generation
+    from panoworld.benchmarks.random_models import SpeedSettings
+    from panoworld.yaml_files import merge, parse_assignments
+
+    values = merge(SpeedSettings.for_this_machine().model_dump(), parse_assignments(assignments or []))
+    return dict(getattr(generation, f"bench_{name}")(SpeedSettings.parse(values, "--set")))
+
+
+def _flight(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld.benchmarks.flight import FlightBenchSettings, bench_flight
+
+    return bench_flight(settings_from(FlightBenchSettings, assignments))
+
+
 def _feed(assignments: list[str] | None) -> Mapping[str, Any]:
     from panoworld_actors.runtime import ray_session
     from panoworld_actors.training.feed_benchmark import FeedBenchSettings, bench_feed
@@ -56,6 +72,8 @@ BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {
     "simulate": _simulate,
     "train": _train,
     "feed": _feed,
+    "flight": _flight,
+    **{name: functools.partial(_speed, name) for name in ("generate", "stream", "vae")},
 }
 """Each takes the `--set` options, and returns `results`: a list with a `name` and a `speedup` in every entry."""
 

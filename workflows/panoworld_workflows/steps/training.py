@@ -120,6 +120,8 @@ class Train(Step, TrainingSettings):
             raise InputError(
                 f"step {name}", "reads the wrong windows", "The ode stage, and no other, takes `ode_pairs`"
             )
+        if isinstance(windows, Encode) and windows.turning and self.stage not in ("pretrain", "panorama", "action"):
+            raise InputError(f"step {name}", "reads windows that turn", "Use those for the action stage and before")
         if self.stage in DISTILLING_STAGES:
             self._check_student(name, steps, base)
         if isinstance(windows, Encode) and self.stage in ("action", "memory", "joint", *DISTILLING_STAGES):
