@@ -18,7 +18,7 @@ from panoworld.errors import InputError
 from panoworld.generation.settings import MAX_FRAMES
 from panoworld.geometry.paths import PATH_NAMES, named_path
 from panoworld.geometry.poses import Trajectory, arc_length, interpolate
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import rotate_panorama
 from panoworld.settings import ClipShape
 
 if TYPE_CHECKING:

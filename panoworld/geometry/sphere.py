@@ -9,8 +9,9 @@ from typing import TypeVar, cast
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from panoworld.arrays import Array, Floats
+from panoworld.arrays import Array, Floats, Pixels
 
 Picture = TypeVar("Picture", bound=Array)
 """(height, width) or (height, width, channels), of any type that OpenCV takes."""
@@ -48,6 +49,13 @@ def pixel_rays(height: int, width: int) -> Floats:
     rays = pixels_to_rays(columns, rows, height, width).astype(np.float32)
     rays.flags.writeable = False
     return rays
+
+
+def rotate_panorama(image: Pixels, turn: Rotation) -> Pixels:
+    """What the camera sees after turning on the spot. `turn` takes the new body frame to the old one."""
+    if turn.magnitude() < 1e-7:
+        return image
+    return sample_panorama(image, cast(Floats, cv2.transform(pixel_rays(*image.shape[:2]), turn.as_matrix())))
 
 
 def sample_panorama(image: Picture, rays: Floats) -> Picture:

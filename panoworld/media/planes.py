@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Pixels
 from panoworld.geometry.sphere import resize_panorama
-from panoworld.geometry.warp import rotate_planes
 from panoworld.media.video import ACCURATE
+from panoworld.media.warp import rotate_planes
 
 BLACK, WHITE = 16, 235
 

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from panoworld.arrays import Floats, Pixels
+from panoworld.geometry.sphere import rotate_panorama
 from panoworld.models.codecs import Codec, encode_stills, pixels_to_video
 from panoworld.models.text import pad_embeddings
 from panoworld.models.transformer import Anchors
@@ -27,8 +28,6 @@ def encode_window(
     span = list(window.frames)
     video, tensors = frames[span], {}
     if window.spin:
-        from panoworld.geometry.warp import rotate_panorama  # needs numba, which training does without
-
         turns = Rotation.from_rotvec(np.outer(np.arange(len(span)), window.spin), degrees=True)
         video = np.stack([rotate_panorama(frame, turns[index]) for index, frame in enumerate(video)])
         tensors["turns"] = torch.tensor(turns.as_matrix()[::FRAMES_PER_LATENT], dtype=torch.float32)

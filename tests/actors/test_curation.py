@@ -11,8 +11,7 @@ from panoworld import InputError, storage
 from panoworld.curation.rotations import about_up
 from panoworld.curation.settings import CurationSettings
 from panoworld.geometry.poses import Trajectory, arc_length
-from panoworld.geometry.sphere import resize_panorama
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import resize_panorama, rotate_panorama
 from panoworld.media.footage import probe_footage
 from panoworld.media.video import read_clip, write_video
 from panoworld.simulation.raw_flights import simulate_raw_flight

@@ -16,8 +16,7 @@ from panoworld.curation.settings import CurationSettings
 from panoworld.curation.sources import find_sources
 from panoworld.curation.survey import survey_source
 from panoworld.geometry.poses import Trajectory
-from panoworld.geometry.sphere import resize_panorama
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import resize_panorama, rotate_panorama
 from panoworld.media.image_folders import list_frames
 from panoworld.media.pose_logs import LogSettings
 from panoworld.simulation.raw_flights import simulate_raw_flight

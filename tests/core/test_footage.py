@@ -9,9 +9,9 @@ from av.video.reformatter import ColorRange, Colorspace, ColorTrc
 from scipy.spatial.transform import Rotation
 
 from panoworld import InputError, storage
-from panoworld.geometry.sphere import pixel_rays, resize_panorama, sample_panorama
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import resize_panorama, rotate_panorama
 from panoworld.media.footage import probe_footage, read_segment
+from panoworld.media.warp import rotate_planes
 from panoworld.simulation.raw_flights import simulate_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
 from tests.flights import encode
@@ -143,10 +143,10 @@ def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
 
 
 @pytest.mark.parametrize("turn", [[0, 0, 0], [0, 0, 3], [0.3, -0.2, 1], [0, np.pi / 2, 0], [np.pi, 0, 0]])
-def test_the_warp_agrees_with_opencv(turn):
-    rotation = Rotation.from_rotvec(turn)
-    rays = (pixel_rays(*FRAMES[0].shape[:2]) @ rotation.as_matrix().T).astype(np.float32)
-    assert np.abs(rotate_panorama(FRAMES[0], rotation).astype(int) - sample_panorama(FRAMES[0], rays)).max() <= 2
+def test_the_quick_warp_is_the_plain_one(turn):
+    planes, rotation = list(FRAMES[0].transpose(2, 0, 1)), Rotation.from_rotvec(turn)
+    quick = np.dstack(rotate_planes(planes, rotation))
+    assert np.abs(quick.astype(int) - rotate_panorama(FRAMES[0], rotation)).max() <= 2
 
 
 @pytest.mark.parametrize("factor", [2, 4, 8])

@@ -9,8 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from panoworld.errors import InputError
-from panoworld.geometry.sphere import pixel_rays, resize_panorama
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import pixel_rays, resize_panorama, rotate_panorama
 from panoworld.media.layouts import check_equirectangular, to_equirectangular
 from panoworld.simulation.flights import simulate_clip
 from panoworld.simulation.settings import SimulationSettings

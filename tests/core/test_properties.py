@@ -12,9 +12,9 @@ from panoworld.curation.resampling import COARSEST, space_evenly, window_starts
 from panoworld.curation.rotations import chain, turns_between
 from panoworld.generation.flight_plan import plan_flight
 from panoworld.geometry.poses import Trajectory, arc_length, interpolate
-from panoworld.geometry.sphere import pad_sphere, pixel_rays, pixels_to_rays, rays_to_pixels
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import pad_sphere, pixel_rays, pixels_to_rays, rays_to_pixels, rotate_panorama
 from panoworld.media.pose_logs import LogSettings, parse_pose_log
+from panoworld.media.warp import rotate_planes
 from panoworld.settings import ClipShape
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -75,15 +75,17 @@ def test_padding_shows_what_lies_beyond_the_seam_and_the_poles(height, margin):
 def test_a_turned_panorama_shows_the_turned_rays(turn, height):
     rays = pixel_rays(height, 2 * height)
     painted = np.rint(128 + 100 * rays).astype(np.uint8)
-    assert np.abs(rotate_panorama(painted, turn) - (128 + 100 * rays @ turn.as_matrix().T)).max() < 2.5
+    for turned in (rotate_panorama(painted, turn), np.dstack(rotate_planes(list(painted.transpose(2, 0, 1)), turn))):
+        assert np.abs(turned - (128 + 100 * rays @ turn.as_matrix().T)).max() < 2.5
 
 
 @seeded
 @given(generators, heights, st.integers(-200, 200))
 def test_a_yaw_of_whole_columns_only_rolls_the_picture(rng, height, columns):
     noise = rng.integers(0, 256, (height, 2 * height), np.uint8)
-    turned = rotate_panorama(noise, Rotation.from_rotvec([0, 0, columns * np.pi / height]))
-    assert np.array_equal(turned, np.roll(noise, columns, axis=1))
+    turn = Rotation.from_rotvec([0, 0, columns * np.pi / height])
+    for turned in (rotate_panorama(noise, turn), *rotate_planes([noise], turn)):
+        assert np.array_equal(turned, np.roll(noise, columns, axis=1))
 
 
 @seeded

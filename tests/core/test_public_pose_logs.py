@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from panoworld.errors import InputError
-from panoworld.geometry.sphere import resize_panorama
-from panoworld.geometry.warp import rotate_panorama
+from panoworld.geometry.sphere import resize_panorama, rotate_panorama
 from panoworld.media.pose_logs import LogSettings, parse_pose_log, read_pose_log
 from tests.support import SHARED_DATA, needs_shared_data, psnr
 

@@ -1,4 +1,4 @@
-"""Turning a panorama on the spot, in loops that vectorise."""
+"""`rotate_panorama` at a fraction of the cost, for curation. Generation and training do without numba."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -13,17 +13,8 @@ _ARCTANGENT = tuple(map(_F, (-0.0117212, 0.05265332, -0.11643287, 0.19354346, -0
 """A minimax polynomial in x² for arctan(x) / x on [0, 1], good to 2e-6 radians."""
 
 
-def rotate_panorama(image: Pixels, turn: Rotation) -> Pixels:
-    """What the camera sees after turning, by cubic resampling. `turn` takes the new body frame to the old one."""
-    if turn.magnitude() < 1e-7:
-        return image
-    if image.ndim == 2:
-        return rotate_planes([image], turn)[0]
-    return np.dstack(rotate_planes(list(image.transpose(2, 0, 1)), turn))
-
-
 def rotate_planes(planes: list[Pixels], turn: Rotation) -> list[Pixels]:
-    """As `rotate_panorama`, for channels (height, width) that are kept apart."""
+    """Cubic resampling of planes (height, width) of one size. `turn` takes the new body frame to the old one."""
     padded = np.stack([pad_sphere(plane, _MARGIN).reshape(-1) for plane in planes])
     # Each entry spans a pixel and the three to its right, so that one load fetches a row of the cubic's taps.
     quads = np.ndarray((len(planes), padded.shape[1] - 3), "<u4", padded, strides=(padded.shape[1], 1))
