@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import shutil
 import threading
 import uuid
@@ -9,6 +10,7 @@ import uuid
 import uvicorn
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect as connect_socket
 
 from panoworld_actors.registry import BUNDLE_ARTIFACT
 from panoworld_actors.serving.api import build_api
@@ -68,6 +70,25 @@ def finished(client, accepted, seconds=120):
         return job["status"] not in ("queued", "in_progress") and job
 
     return wait_for(ended, seconds)
+
+
+def flight_socket(url, **options):
+    return connect_socket(f"{str(url).replace('http', 'ws').rstrip('/')}/v1/flights", proxy=None, **options)
+
+
+@contextlib.contextmanager
+def open_flight(url, image, **opening):
+    """Gives the socket and the server's first message."""
+    with flight_socket(url) as socket:
+        socket.send(json.dumps(opening))
+        socket.send(image)
+        yield socket, json.loads(socket.recv(300))
+
+
+def next_chunk(socket):
+    chunk = json.loads(socket.recv(120))
+    assert chunk["type"] == "chunk", chunk
+    return chunk, [socket.recv(120) for _ in range(chunk["frames"])]
 
 
 def metric(client, name, **labels):

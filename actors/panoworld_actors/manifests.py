@@ -37,9 +37,13 @@ def _json_rows(text: str, name: str) -> Iterator[tuple[int, Any]]:
     for line, content in enumerate(io.StringIO(text, newline=None), 1):
         try:
             if content.strip():
-                yield line, json.loads(content)
+                yield line, json.loads(content, object_hook=_without_nulls)
         except json.JSONDecodeError as error:
             raise InputError(name, f"line {line} is not valid JSON ({error.msg})", _FIX) from None
+
+
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _csv_rows(text: str, name: str) -> Iterator[tuple[int, Any]]:

@@ -27,7 +27,7 @@ def test_only_a_version_that_works_takes_over(trained, photo, tmp_path):
 
         latest = release(tmp_path, trained.folder)
         wait_for(lambda: serves(latest))
-        assert made_by() == latest
+        assert made_by() == latest == client.get("/v1/model").json()["model"]
 
         connect(str(tmp_path)).set_registered_model_alias("flier", "live", 1)
         wait_for(lambda: serves(first))

@@ -14,15 +14,17 @@ import av
 import httpx
 import psutil
 import pytest
+from websockets.exceptions import InvalidStatus
 
 from panoworld import InputError
 from panoworld_actors.serving.application import build_application, serving
 from panoworld_actors.serving.settings import ServingSettings
-from tests.servers import ALIAS, metric, release, spoiled
+from tests.servers import ALIAS, flight_socket, metric, next_chunk, open_flight, release, spoiled
 from tests.support import free_port, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
 JOBS, CLIENTS, FRAMES = int(os.environ.get("PANOWORLD_LOAD_JOBS", "40")), 20, 17
+PORT = free_port()
 SETTINGS = ServingSettings(min_replicas=0, idle_seconds=3, cpus_per_replica=0.5, follow_seconds=1)
 
 
@@ -39,9 +41,6 @@ def _stop_serve(ray_cluster):
     serve.shutdown()
 
 
-PORT = free_port()
-
-
 def test_a_broken_model_is_refused_at_the_start(trained, tmp_path):
     application = build_application(str(spoiled(trained, tmp_path / "model", "cut")), str(tmp_path), SETTINGS)
 
@@ -50,8 +49,8 @@ def test_a_broken_model_is_refused_at_the_start(trained, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def client(trained, workspace):
-    release(workspace, trained.folder)
+def client(student, workspace):
+    release(workspace, student.folder)
     with (
         serving(build_application(ALIAS, str(workspace), SETTINGS), PORT, SETTINGS) as url,
         httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
@@ -63,12 +62,30 @@ def replicas(client):
     return int(metric(client, "panoworld_replicas"))
 
 
-def generator_processes():
+def processes(deployment):
     found = []
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [child] * ("panoworld:generator" in " ".join(child.cmdline()))
+            found += [child] * (f"panoworld:{deployment}" in " ".join(child.cmdline()))
     return found
+
+
+def test_a_flight_brings_a_replica_up_and_keeps_it_until_it_leaves(client, photo):
+    wait_for(lambda: not replicas(client), 300, interval=0.5)
+    with pytest.raises(InvalidStatus, match="403"), flight_socket(client.base_url, origin="https://other.test"):
+        pass
+
+    with open_flight(client.base_url, photo.read_bytes()) as (flight, ready):
+        moves = [[ready["step"], 0, 0]] * ready["chunk_frames"]
+        time.sleep(4 * SETTINGS.idle_seconds)
+        assert replicas(client) == 1
+        flight.send(json.dumps({"moves": moves}))
+        assert next_chunk(flight)[0]["position"] == pytest.approx([ready["step"] * len(moves), 0, 0])
+        with open_flight(client.base_url, photo.read_bytes()) as (other, _):
+            other.send(json.dumps({"moves": [[9, 0, 0]] * len(moves)}))
+            assert json.loads(other.recv(120))["detail"].startswith("moves: one is 9 m long")
+
+    wait_for(lambda: not metric(client, "panoworld_open_flights") and not processes("generator"), 300, interval=0.5)
 
 
 def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(client, workspace, trained, photo):
@@ -104,12 +121,12 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
     with ThreadPoolExecutor(CLIENTS) as pool:
         try:
             callers = pool.map(caller, range(CLIENTS))
-            long_jobs = [submit(f"long {index}", 2001) for index in range(6)]
+            long_jobs = [submit(f"long {index}", 1001) for index in range(6)]
             wait_for(lambda: reaches(2), 300, interval=0.5)
             two_replicas.set()
-            long_jobs += [submit(f"long {index}", 2001) for index in range(6, 8)]
+            long_jobs += [submit(f"long {index}", 1001) for index in range(6, 8)]
             wait_for(lambda: [status(job_id)["status"] for job_id in long_jobs].count("in_progress") == 2, 600, 0.5)
-            generator_processes()[0].kill()
+            processes("generator")[0].kill()
             second = release(workspace, trained.folder)
             wait_for(lambda: metric(client, "panoworld_model_info", model=second), 300, interval=0.5)
         finally:
@@ -118,7 +135,7 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
         jobs = [job for own in callers for job in own]
     jobs += map(status, long_jobs)
     seconds = time.monotonic() - started
-    wait_for(lambda: reaches(0) and not generator_processes(), 300, interval=0.5)
+    wait_for(lambda: reaches(0) and not processes("generator"), 300, interval=0.5)
 
     assert len({job["id"] for job in jobs}) == JOBS + len(long_jobs)
     assert {job["status"] for job in jobs} == {"completed"}
@@ -132,3 +149,17 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
     assert events["job_accepted"] == events["job_completed"] == len(jobs)
     assert events["attempt_failed"] >= 1
     print(f"{len(jobs)} jobs in {seconds:.0f} s, {dict(events)}, replicas {[n for n, _ in itertools.groupby(counts)]}")
+
+
+def test_a_new_ingress_finishes_the_jobs_of_one_that_died(client, photo):
+    def completed():
+        answer = client.get(f"/v1/videos/{job['id']}")
+        return answer.is_success and answer.json()["status"] == "completed"
+
+    served = client.get("/v1/model").json()
+    job = client.post("/v1/videos", files={"image": photo.read_bytes()}).json()
+
+    processes("api")[0].kill()
+
+    wait_for(completed, 300, interval=1)
+    assert client.get("/v1/model").json() == served

@@ -55,7 +55,7 @@ def test_no_output_replaces_an_input(trained, photo):
 @pytest.mark.parametrize(
     "text",
     [
-        '{"image": "a.jpg", "out": "s3://b/a.mp4", "seed": 7, "prompt": "rain, at dusk"}\n\n',
+        '{"image": "a.jpg", "out": "s3://b/a.mp4", "seed": 7, "pace": null, "prompt": "rain, at dusk"}\n\n',
         'image,out,frames,seed,prompt\na.jpg,s3://b/a.mp4,,7,"rain, at dusk"\n',
         "\ufeffPrompt;Image;Out;Seed;\r\n;;;;\r\nrain, at dusk;a.jpg;s3://b/a.mp4;7;\r\n",
     ],

@@ -12,8 +12,9 @@ from collections.abc import AsyncIterator
 from typing import TypeVar
 
 import numpy as np
-from fastapi import HTTPException, WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import Field
+from starlette.exceptions import HTTPException
 
 from panoworld.arrays import Floats
 from panoworld.errors import InputError

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import cv2
 
@@ -18,6 +18,9 @@ from panoworld_actors.serving.job_store import JobStore, StoredJob, Variant
 from panoworld_actors.serving.pipelines import Loader, Pipelines, load_and_fly
 from panoworld_actors.serving.releases import Release
 from panoworld_actors.serving.settings import ServingSettings
+
+if TYPE_CHECKING:
+    from panoworld.generation.flight import Flight
 
 Result = TypeVar("Result")
 _REPORT_SECONDS = 0.5
@@ -80,7 +83,7 @@ class Generator:
     async def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk, None]:
         """An empty chunk once the flight is ready, then one for each set of moves."""
 
-        def start() -> Any:
+        def start() -> "Flight":
             pipeline = self._pipelines.get(departure.release)
             return pipeline.start_flight(departure.photo, departure.prompt, departure.seed)
 
@@ -115,8 +118,7 @@ class Generator:
         return asyncio.get_running_loop().run_in_executor(self._model_thread, work, *arguments)
 
     def _jpeg(self, frame: Pixels) -> bytes:
-        options = [cv2.IMWRITE_JPEG_QUALITY, self._settings.jpeg_quality]
-        return cv2.imencode(".jpg", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+        return encode_jpeg(frame, self._settings.jpeg_quality)
 
     def _generate(self, job_id: str) -> None:
         job, result = self._jobs.get(job_id), f"result-{uuid.uuid4().hex}"
@@ -154,3 +156,9 @@ class Generator:
                 self._jobs.report_progress(job.id, 100 * made // job.frames)
                 reported_at = time.monotonic()
             yield self._model_thread.submit(next, frames).result()
+
+
+def encode_jpeg(frame: Pixels, quality: int) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
+        1
+    ].tobytes()

@@ -31,7 +31,10 @@ def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipel
     )
     brief = settings.applied_to(config.sampling).model_copy(update={"steps": 2, "refine_boundary": False})
     *_, last = pipeline.fly(photo, plan_flight("forward", 2, config.clip), sampling=brief, generator=0)
-    if last.min() == last.max():
+    samples = [last]
+    if config.causal:  # a flight may have a decoder of its own
+        samples.append(pipeline.start_flight(photo).advance(np.zeros((config.chunk_frames, 3))))
+    if any(sample.min() == sample.max() for sample in samples):
         raise InputError(release.version, "makes blank frames", fix)
     return pipeline
 

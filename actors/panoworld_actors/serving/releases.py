@@ -13,7 +13,7 @@ from panoworld.errors import InputError
 from panoworld.generation.settings import REGISTRY_SCHEME, BundleConfig
 from panoworld.settings import Settings, digest
 from panoworld_actors.bundles import read_config
-from panoworld_actors.registry import _find_version, fetch_model
+from panoworld_actors.registry import fetch_model, pinned_reference
 from panoworld_actors.serving.telemetry import Metrics, log_event, log_failure
 
 _ATTEMPTS = 3
@@ -65,10 +65,7 @@ class ModelSource:
         return self.model.startswith(REGISTRY_SCHEME) and "@" in self.model
 
     def version(self) -> str:
-        if not self.can_move:
-            return self.model
-        found = _find_version(self.model, self.workspace)
-        return f"{REGISTRY_SCHEME}{found.name}/{found.version}"
+        return pinned_reference(self.model, self.workspace) if self.can_move else self.model
 
     def fetch(self, version: str) -> Release:
         return Release(version=version, location=fetch_model(version, self.workspace))
