@@ -76,7 +76,9 @@ class VideoMaker:
         from panoworld.generation.pipeline import PanoWorldPipeline
 
         settings = self._settings
-        return PanoWorldPipeline.from_pretrained(self._model, settings.base, settings.device, settings.precision)
+        return PanoWorldPipeline.from_pretrained(
+            self._model, settings.base, settings.device, settings.precision, settings.tuning
+        )
 
     def make(self, request: VideoRequest, show_progress: bool = True) -> dict[str, Any]:
         check_outputs([request])

@@ -51,6 +51,7 @@ def page(browser, url):
         page.get_by_role("button", name="Continue").click()
         expect(page.locator("#model")).to_contain_text("64×32")
         yield page
+        assert page.locator("#notice").is_hidden()
     assert not problems
 
 
@@ -100,11 +101,9 @@ def test_turning_changes_the_picture_and_the_way_that_forward_flies(page):
     drag(page, 0, 300)
     wait_for(lambda: facing(page) == "up")
     page.keyboard.press("r")
-    page.keyboard.down("e")
-    page.wait_for_function("!document.getElementById('camera').getAttribute('transform').includes('rotate(0)')")
-    page.keyboard.up("e")
-    drag(page, -200, 0)
-    wait_for(lambda: facing(page) == "right")
+    wait_for(lambda: facing(page) == "ahead")
+    wait_for(lambda: page.keyboard.press("e", delay=200) or facing(page) not in ("ahead", None))
+    assert facing(page) == "right"
 
     page.keyboard.press("r")
     drag(page, 420, 0)
@@ -134,7 +133,7 @@ def test_waypoints_become_a_video_that_plays_and_markup_stays_text(page, photo):
     card = page.locator("#gallery li[data-status=completed]")
     card.locator(".open").click()
 
-    page.wait_for_function("document.getElementById('video').currentTime > 0.3")
+    wait_for(lambda: page.locator("#video").evaluate("video => video.currentTime") > 0.3)
     page.get_by_role("button", name="Pause").click()
     page.locator("#seek").fill("0")
     wait_for(lambda: position(page) == [0, 0, 0])

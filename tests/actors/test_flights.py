@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
@@ -10,11 +12,12 @@ import pytest
 from PIL import Image
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from panoworld import PanoWorldPipeline
+from panoworld import InputError, PanoWorldPipeline
 from panoworld.media.images import read_panorama
+from panoworld_actors.serving.chunks import ChunkQueue
 from panoworld_actors.serving.generator import encode_jpeg
 from tests.servers import Stalled, finished, flight_socket, listening, local_api, metric, next_chunk, open_flight
-from tests.support import wait_for
+from tests.support import psnr, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +69,24 @@ def test_flights_give_the_pipelines_own_frames_beside_each_other_and_a_job(clien
             assert jpegs == [encode_jpeg(frame, 85) for frame in own.advance(np.array(moves))]
             assert np.allclose(chunk["position"], own.position)
     assert Image.open(io.BytesIO(jpegs[0])).size == (ready["width"], ready["height"])
+
+
+def test_a_batch_keeps_each_flights_order_and_one_bad_move_fails_only_its_own(student, photo, forward):
+    pipeline, picture = PanoWorldPipeline.from_pretrained(student.folder), read_panorama(str(photo), 32)
+    first, second, bad = (pipeline.start_flight(picture, seed=seed) for seed in range(3))
+    requests = [(first, forward), (first, forward), (bad, [[9, 0, 0]] * 4), (second, forward), (second, forward)]
+
+    with ThreadPoolExecutor(1) as model_thread:
+        queue, all_asked = ChunkQueue(model_thread, batches=True), threading.Event()
+        model_thread.submit(all_asked.wait)
+        answers = [queue.ask(flight, np.array(moves)) for flight, moves in requests]
+        all_asked.set()
+
+    assert isinstance(answers.pop(2).exception(), InputError)
+    alone = [pipeline.start_flight(picture, seed=seed) for seed in range(2)]
+    for answer, flight in zip(answers, [alone[0], alone[0], alone[1], alone[1]], strict=True):
+        assert psnr(answer.result()[0], flight.advance(np.array(forward))) > 50
+        assert np.allclose(answer.result()[1], flight.position)
 
 
 def test_the_model_waits_for_a_slow_client(fly, forward):

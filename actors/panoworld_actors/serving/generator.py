@@ -14,6 +14,7 @@ from panoworld import storage
 from panoworld.arrays import Floats, Pixels
 from panoworld.generation.outputs import write_outputs
 from panoworld.geometry.sphere import resize_panorama
+from panoworld_actors.serving.chunks import ChunkQueue, Flown
 from panoworld_actors.serving.job_store import JobStore, StoredJob, Variant
 from panoworld_actors.serving.pipelines import Loader, Pipelines, load_and_fly
 from panoworld_actors.serving.releases import Release
@@ -63,6 +64,7 @@ class Generator:
         self._jobs, self._settings, self._pipelines = jobs, settings, Pipelines(load, settings)
         # Everything that touches a model takes turns on one thread, while other threads encode and store.
         self._model_thread = ThreadPoolExecutor(1)
+        self._chunks = ChunkQueue(self._model_thread, settings.batch_flights)
         self._job_turn = asyncio.Lock()
 
     async def try_out(self, release: Release) -> None:
@@ -87,20 +89,16 @@ class Generator:
             pipeline = self._pipelines.get(departure.release)
             return pipeline.start_flight(departure.photo, departure.prompt, departure.seed)
 
-        def advance(moves: Floats) -> tuple[Pixels, list[float], float]:
-            started = time.perf_counter()
-            return flight.advance(moves), flight.position.tolist(), time.perf_counter() - started
-
         async def steer() -> None:
             """Keeps the model busy with the next chunk while the last is encoded and sent."""
             try:
                 async for moves in controls:
-                    flown.put_nowait(self._with_model(advance, moves))
+                    flown.put_nowait(asyncio.wrap_future(self._chunks.ask(flight, moves)))
             finally:
                 flown.put_nowait(None)
 
         flight = await self._with_model(start)
-        flown: asyncio.Queue[asyncio.Future[tuple[Pixels, list[float], float]] | None] = asyncio.Queue()
+        flown: asyncio.Queue[asyncio.Future[Flown] | None] = asyncio.Queue()
         steering = asyncio.create_task(steer())
         try:
             yield Chunk([], [0.0, 0.0, 0.0], 0)

@@ -22,7 +22,9 @@ def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipel
     """A short flight warms the pipeline up, and shows up a model that loads but cannot work."""
     from panoworld.generation.pipeline import PanoWorldPipeline
 
-    pipeline = PanoWorldPipeline.from_pretrained(release.location, settings.base, settings.device, settings.precision)
+    pipeline = PanoWorldPipeline.from_pretrained(
+        release.location, settings.base, settings.device, settings.precision, settings.tuning
+    )
     config, fix = pipeline.config, "Serve another version"
     if not all(weight.isfinite().all() for weight in pipeline.transformer.parameters()):
         raise InputError(release.version, "has weights that are not finite", fix)

@@ -24,6 +24,7 @@ class ServingSettings(Placement, SamplingChanges):
     retry_seconds: float = Field(1, gt=0, description="The wait after a job's first failure. It triples each time.")
     keep_hours: float = Field(7 * 24, gt=0, le=1e6, description="How long a job is kept after it has ended.")
     jpeg_quality: int = Field(85, ge=1, le=100, description="Of a flight's frames.")
+    batch_flights: bool = Field(False, description="Fly the chunks that wait on one replica in one batch.")
     max_upload_mib: PositiveInt = 32
     max_frames: int = Field(2001, ge=1, le=MAX_FRAMES)
     max_jobs: PositiveInt = Field(256, description="Queued and running together.")

@@ -11,7 +11,10 @@ import { Steering } from "./steering.js";
 import { Viewer } from "./viewer.js";
 
 const TURN_RADIANS_A_SECOND = 1.6;
-addEventListener("unhandledrejection", ({ reason }) => notify(reason.message));
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  notify(event.reason.message);
+});
 addEventListener("error", ({ error }) => notify(error.message));
 
 let photo, flight, position = [0, 0, 0], lastTick = 0;
