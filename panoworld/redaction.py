@@ -3,7 +3,7 @@
 import os
 import re
 
-_IN_A_URL = re.compile(r"(?<=://)[^/\s@:]*:(?!\d+/)[^\s@]*@")
+_IN_A_URL = re.compile(r"(?<=://)[^/\s@:]*:(?!\d+/)\S*@")
 _SECRET_NAME = re.compile(r"(SECRET|SECRET_ACCESS_KEY|TOKEN|PASSWORD)$")
 _SHORTEST = 12
 """A shorter value, such as a test server's password, may also be a bucket's name or an ordinary word."""

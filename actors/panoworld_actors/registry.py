@@ -169,8 +169,3 @@ def find_version(model: str, workspace: str) -> Version:
 
 def _lease(workspace: str, name: str) -> Any:
     return hold(storage.join(workspace, "registry", digest(name)), f"the registered model {name}")
-
-
-def _find_version(model: str, workspace: str) -> Any:
-    version = find_version(model, workspace)
-    return connect(workspace).get_model_version(version.name, str(version.number))

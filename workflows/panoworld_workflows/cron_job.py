@@ -9,6 +9,7 @@ from panoworld.errors import InputError
 from panoworld_workflows.schedule import Timetable
 
 _SECRET = "panoworld"
+_RAY_TOKEN = {"name": "panoworld-ray", "key": "auth_token"}  # the key is KubeRay's
 _RECIPE_FOLDER = "/recipe"
 _VALUE = r"(\*|\d+|[a-z]{3})(-(\d+|[a-z]{3}))?(/\d+)?"
 _KUBERNETES_CRON = re.compile(rf"@(yearly|annually|monthly|weekly|daily|midnight|hourly)|({_VALUE}([, ]|$))+")
@@ -30,6 +31,8 @@ def cron_job(
         "args": [argument.replace("$", "$$") for argument in arguments],  # Kubernetes would expand $(NAME)
         "envFrom": [{"secretRef": {"name": _SECRET}}],
     }
+    if command[0] == "submit":
+        container["env"] = [{"name": "RAY_AUTH_TOKEN", "valueFrom": {"secretKeyRef": dict(_RAY_TOKEN)}}]
     pod: dict[str, Any] = {"restartPolicy": "Never", "containers": [container]}
     documents = []
     if not isinstance(recipe, str):

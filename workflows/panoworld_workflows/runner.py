@@ -13,7 +13,7 @@ from panoworld_actors.leases import hold
 from panoworld_actors.tracking import tracked_run
 from panoworld_workflows.plan import PlannedStep
 from panoworld_workflows.source_code import code_version
-from panoworld_workflows.steps.step import Context, Result
+from panoworld_workflows.steps.step import Context, Result, Step
 
 
 class Observer:
@@ -72,7 +72,7 @@ class _Runner:
             if (result := planned.result()) is not None:
                 return "skipped", result  # the run that we waited for finished it
             if planned.step.NEEDS_RAY:
-                self._connect()
+                self._connect(planned.step)
             planned.begin()
             workspace, name = planned.workspace, planned.name
             tags = {"step": name, "identity": planned.identity, "workspace": digest(workspace)}
@@ -85,10 +85,12 @@ class _Runner:
             planned.finish(result, lease)
         return "ran", result
 
-    def _connect(self) -> None:
+    def _connect(self, step: Step) -> None:
         """Only once there is work, since a run with nothing to do needs no Ray."""
         from panoworld_actors.resources import require_workers
         from panoworld_actors.runtime import ray_session
 
         self._connection.enter_context(ray_session())
-        require_workers(self._profile)
+        # A profile that cannot fit is refused at once, but an autoscaler is not asked for GPUs to prepare data.
+        if not self._profile.wait_seconds or step.MAKES not in ("footage", "dataset"):
+            require_workers(self._profile)

@@ -4,10 +4,10 @@ WORKSPACE/schedules/RECIPE/state.json    up to when the schedule has been served
 """
 
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from time import sleep
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -78,7 +78,7 @@ class Scheduler:
                     outcome = self._next_run(lease)
                 except OSError as error:
                     print(f"The schedule waits for storage: {error}", file=sys.stderr)
-                    time.sleep(_LONGEST_SLEEP)
+                    sleep(_LONGEST_SLEEP)
                     continue
                 print(
                     f"Run {outcome['run'] or 'not started'}: {outcome['error'] or outcome['status']}", file=sys.stderr
@@ -97,7 +97,7 @@ class Scheduler:
         due = self._timetable.after(served)
         print(f"Next run: {due.astimezone(ZoneInfo(self._timetable.timezone)):%Y-%m-%d %H:%M %Z}", file=sys.stderr)
         while (began := datetime.now(UTC)) < due:
-            time.sleep(min((due - began).total_seconds(), _LONGEST_SLEEP))
+            sleep(min((due - began).total_seconds(), _LONGEST_SLEEP))
         lease.confirm()
         try:
             record = self._prepare()

@@ -35,7 +35,11 @@ def submit(record: RunRecord, server: "JobServer") -> None:
     record.set_cancelled(False)
     arguments = ["resume", record.id, f"--workspace={record.workspace}", "--as-job", job.id]
     labels = {"panoworld_run": record.id, "recipe": record.request().recipe["name"]}
-    server.submit(job.id, ["python", "-P", "-m", "panoworld_workflows", *arguments], PACKAGES, labels)
+    try:
+        server.submit(job.id, ["python", "-P", "-m", "panoworld_workflows", *arguments], PACKAGES, labels)
+    except InputError as error:
+        record.save_state(record.state() | {"job": job.id, "status": "failed", "error": str(error)})
+        raise
 
 
 def describe(record: RunRecord) -> dict[str, Any]:
@@ -48,12 +52,12 @@ def describe(record: RunRecord) -> dict[str, Any]:
     status, error = state.get("status"), state.get("error")
     if job and state.get("job") != job.id:  # no driver of this job has started
         status, error = ("failed", job_ending) if job_ending else ("submitted", None)
-    elif live:
+    elif live or (status == "running" and job and _ending(job) is None):  # a driver that is cut off is not dead
         status = "running"
     elif status in (None, "running"):
         status = "interrupted"
     if status != "finished" and record.is_cancelled():
-        status, error = "cancelling" if live else "cancelled", None
+        status, error = "cancelling" if status == "running" else "cancelled", None
     steps = {
         name: step | ({"status": status} if step["status"] in ("waiting", "running") and status in ENDED else {})
         for name, step in state["steps"].items()
@@ -120,11 +124,11 @@ def current_work(run: dict[str, Any]) -> str:
 
 
 def _ending(job: Job) -> str | None:
-    """Of a job whose driver has not been heard from."""
+    """Of a job whose driver is silent."""
     patient = time.time() - job.submitted < _SECONDS_TO_START
     try:
         server = job_server(job.address)
         ending = server.ending(job.id)
     except InputError as error:
-        return None if patient else f"its job has not started, and {error}"
+        return None if patient else f"its driver is silent, and {error}"
     return None if patient and ending == server.FORGOTTEN else ending  # the code may still be on its way

@@ -43,7 +43,7 @@ def join_process_group(device: torch.device) -> None:
 
 def _store(rank: int, workers: int) -> Store:
     address = ray.util.get_node_ip_address()
-    if ipaddress.ip_address(address).is_loopback:
+    if ipaddress.ip_address(address).is_loopback and len(ray.nodes()) == 1:
         # All on one machine. A TCP store would ask a DNS server for the name of the loopback address.
         session = ray._private.worker.global_worker.node.get_session_dir_path()
         return FileStore(broadcast_from_rank_zero(f"{session}/{uuid.uuid4().hex}.store"), workers)

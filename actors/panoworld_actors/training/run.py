@@ -10,6 +10,7 @@ from typing import Any
 import ray.train
 from ray.train.torch import TorchTrainer
 from ray.util.queue import Empty, Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from panoworld import storage
 from panoworld.errors import InputError
@@ -33,10 +34,12 @@ def run_training(job: TrainingJob, on_update: Callable[[int, dict[str, float]], 
     storage.delete_folder(storage.join(job.folder, _CHECKPOINTS))
 
 
-def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -> tuple[InputError | None, Future[Any]]:
+def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -> tuple[Exception | None, Future[Any]]:
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     # ray.train.report makes every worker wait for the controller, which is too slow to do at each update.
-    messages = Queue(actor_options={"num_cpus": 0})
+    # The queue stays with the driver, so that it outlives a worker's node.
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     fit = _in_background(_trainer(job, messages).fit)
     refusal = None
     try:
@@ -46,7 +49,7 @@ def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -
                     message = messages.get(timeout=_POLL_SECONDS)
                 except Empty:
                     continue
-                if isinstance(message, InputError):
+                if isinstance(message, Exception):
                     refusal = message
                 else:
                     on_update(*message)
@@ -90,6 +93,9 @@ def _in_worker(job: TrainingJob, messages: Queue) -> None:
         # Every worker sees a divergence at once, and a restart would only repeat it.
         if not isinstance(error, Diverged):
             raise
+    except OSError as error:  # a full disk, or storage that stayed away
+        messages.put(OSError(str(error)))
+        raise
     messages.size()  # answered after everything sent before it
 
 

@@ -67,11 +67,18 @@ def _feed(assignments: list[str] | None) -> Mapping[str, Any]:
         return bench_feed(settings)
 
 
+def _refresh(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld_workflows.refresh_benchmark import RefreshBenchSettings, bench_refresh
+
+    return bench_refresh(settings_from(RefreshBenchSettings, assignments))
+
+
 BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {
     "curate": _curate,
     "simulate": _simulate,
     "train": _train,
     "feed": _feed,
+    "refresh": _refresh,
     "flight": _flight,
     **{name: functools.partial(_speed, name) for name in ("generate", "stream", "vae")},
 }

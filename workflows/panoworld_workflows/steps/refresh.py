@@ -53,7 +53,7 @@ class Champion(Step):
 class PinnedChampion(Base):
     """To the steps that train it, a champion is a base whose settings come from its bundle."""
 
-    READS = Champion.READS
+    READS: ClassVar[Mapping[str, str]] = {}  # what it watches does not change it, so its evaluation is reused
     NEEDS_RAY = False
 
     name: str
