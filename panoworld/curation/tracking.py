@@ -19,8 +19,6 @@ PHASE_VARIANCE = float(np.radians(0.5) ** 2)
 """Marks a step whose features failed, and whose turn is phase correlation's yaw."""
 _FEWEST_FEATURES = 16
 _KEY_PARALLAX_PIXELS = 12
-_KEY_PARALLAX = np.radians(7.5)
-"""A key frame lasts until parallax passes both of these."""
 _KEY_FRAMES_APART = 60
 _WORST_STRETCH = 0.4
 _LEAST_LIKENESS = 0.8
@@ -128,8 +126,8 @@ class Tracker:
             travels = motion.direction @ np.array(self._attitudes[1:]) * motion.parallax / span
             for step, travel in zip(self.steps[-span:], travels, strict=True):
                 step.travel, step.bias = travel, self._drag * motion.parallax / span
-        far = motion.parallax > max(_KEY_PARALLAX_PIXELS * self._pixel, _KEY_PARALLAX)
-        if far or kept.sum() < 0.6 * self._found_at_key or span >= _KEY_FRAMES_APART:
+        worn = kept.sum() < 0.6 * self._found_at_key or motion.parallax > _KEY_PARALLAX_PIXELS * self._pixel
+        if worn or span >= _KEY_FRAMES_APART:
             stretches = np.linalg.svd(self._moved[:, 1:], compute_uv=False) / self._pixel
             self._set_key(pyramid, kept & (np.abs(np.log(stretches)).max(1) < _WORST_STRETCH))
         elif kept.mean() < 0.9:
