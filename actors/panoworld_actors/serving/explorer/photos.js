@@ -2,7 +2,8 @@
 
 import { element } from "./page.js";
 
-const SAMPLES = ["town", "harbour", "canyon", "forest", "snow", "plain"];
+/** First frames from PanoWorld's simulator. The demo's model has seen only plain scenes. */
+const SAMPLES = ["plain", "town", "harbour", "canyon", "forest", "snow"];
 const WIDEST = 4096;
 /** A WebSocket message may hold 16 MiB. */
 const MOST_BYTES = 15 << 20;

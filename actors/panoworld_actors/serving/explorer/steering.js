@@ -1,6 +1,7 @@
 // The keys and the on-screen pad. Keys go by position, so they work on any keyboard layout.
 
 const SAME_AS = { ArrowUp: "KeyW", ArrowDown: "KeyS", ArrowLeft: "KeyQ", ArrowRight: "KeyE" };
+const TAKES_LETTERS = "select, input:not([type=checkbox], [type=range], [type=file])";
 
 export class Steering {
   #held = new Set();
@@ -20,7 +21,7 @@ export class Steering {
     }
     addEventListener("keydown", (event) => {
       const key = SAME_AS[event.code] ?? event.code;
-      const isForControl = event.target.matches("input, select") || (key === "Space" && event.target.matches("button"));
+      const isForControl = event.target.matches(event.code.startsWith("Key") ? TAKES_LETTERS : "input, select, button");
       if (isForControl || event.ctrlKey || event.metaKey || event.altKey) return;
       if (this.#buttons.has(key)) event.preventDefault();
       if (event.repeat) return;
