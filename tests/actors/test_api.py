@@ -223,9 +223,22 @@ def test_cancelling_stops_a_running_job_and_leaves_no_result(client_for, post, t
         assert not list((tmp_path / "jobs" / job[-32:]).glob("result-*"))
 
 
+def test_a_key_used_again_after_deletion_never_gets_the_old_video(client_for, post):
+    key = {"Idempotency-Key": "again"}
+    with client_for(Generator, max_frames=100_000) as client:
+        job = f"/v1/videos/{post(client, headers=key, frames=100_000).json()['id']}"
+        wait_for(lambda: client.get(job).json()["status"] == "in_progress")
+        assert [client.delete(job).status_code for _ in range(2)] == [200, 200]
+
+        again = finished(client, post(client, headers=key, frames=3))
+
+        assert len(decoded(content(client, again))[0]) == 3
+
+
 def test_two_attempts_at_one_job_leave_one_result(client_for, post, tmp_path):
     with client_for() as client:
         job, service = post(client, frames=40).json(), client.app.state.service
+        storage.write_bytes(service.jobs.result_file(job["id"], "result-of-a-dead-replica", "video"), b"")
         replicas = [Generator(service.jobs, service.settings) for _ in range(2)]
         for replica in replicas:
             client.portal.call(replica.try_out, service.releases.current.release)

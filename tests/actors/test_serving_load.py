@@ -151,6 +151,14 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
     print(f"{len(jobs)} jobs in {seconds:.0f} s, {dict(events)}, replicas {[n for n, _ in itertools.groupby(counts)]}")
 
 
+def test_a_flight_is_told_when_its_replica_dies(client, photo):
+    with open_flight(client.base_url, photo.read_bytes()) as (flight, _):
+        for replica in processes("generator"):
+            replica.kill()
+
+        assert json.loads(flight.recv(120))["status"] == 503
+
+
 def test_a_new_ingress_finishes_the_jobs_of_one_that_died(client, photo):
     def completed():
         answer = client.get(f"/v1/videos/{job['id']}")

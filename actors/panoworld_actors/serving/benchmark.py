@@ -114,7 +114,7 @@ def _transport(
         while True:
             yield len([_decode(encode_jpeg(frame, served.jpeg_quality)) for frame in frames])
 
-    with _server(stand_in, folder, served, lambda *_: _Replay) as url:  # type: ignore[arg-type, return-value]
+    with _server(stand_in, folder, served, lambda *_: _Replay) as url:  # type: ignore[arg-type]  # it need only fly
         through = functools.partial(_through, url, photo, _FULL_SIZE_CHUNK)
         return _compare("transport", in_process, through, settings) | {"height": len(photo)}
 

@@ -78,15 +78,14 @@ class Dispatcher:
             ticket = await self._queue.get()
             try:
                 while self._backlog.get(ticket.job_id) is ticket:
-                    if await self._attempt(ticket):
-                        self._backlog.pop(ticket.job_id, None)
+                    if await self._attempt(ticket) and self._backlog.get(ticket.job_id) is ticket:
+                        del self._backlog[ticket.job_id]
             except Exception:
                 ticket.failures += 1
                 log_failure("attempt_failed", job=ticket.job_id, attempt=ticket.failures)
-                wait = self._settings.retry_seconds * 3 ** (min(ticket.failures, _ATTEMPTS - 1) - 1)
-                asyncio.get_running_loop().call_later(
-                    wait * (ticket.failures != _ATTEMPTS), self._queue.put_nowait, ticket
-                )
+                # After the last attempt, all that is left to try is to record the failure.
+                wait = self._settings.retry_seconds * (3 ** (ticket.failures - 1) if ticket.failures < _ATTEMPTS else 1)
+                asyncio.get_running_loop().call_later(wait, self._queue.put_nowait, ticket)
 
     async def _attempt(self, ticket: _Ticket) -> bool:
         """Says whether the job has ended."""

@@ -124,11 +124,13 @@ class Generator:
             return
         try:
             self._write_result(job, result)
-            self._jobs.end(job_id, "completed", result=result)
-        except _Cancelled:
-            pass
+            if self._jobs.is_wanted(job):
+                self._jobs.end(job_id, "completed", result=result)
+        except Exception:
+            if self._jobs.is_wanted(job):
+                raise
         finally:
-            self._jobs.discard_result(job_id, result)
+            self._jobs.tidy_after(job_id, result)
 
     def _write_result(self, job: StoredJob, result: str) -> None:
         def file(variant: Variant) -> str:
@@ -149,7 +151,7 @@ class Generator:
         reported_at = time.monotonic()
         for made in range(job.frames):
             if time.monotonic() - reported_at > _REPORT_SECONDS:
-                if not self._jobs.is_wanted(job.id):
+                if not self._jobs.is_wanted(job):
                     raise _Cancelled
                 self._jobs.report_progress(job.id, 100 * made // job.frames)
                 reported_at = time.monotonic()

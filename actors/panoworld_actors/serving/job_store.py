@@ -108,8 +108,10 @@ class JobStore:
         """This model's unfinished jobs, oldest first."""
         return [item.name for item in sorted(storage.list_objects(self._pending), key=lambda item: item.modified_ns)]
 
-    def is_wanted(self, job_id: str) -> bool:
-        return storage.exists(self._file(job_id, "job.json")) and not storage.exists(self._file(job_id, "outcome.json"))
+    def is_wanted(self, job: StoredJob) -> bool:
+        """Not once it has ended or been removed, even if its key has since made another job with its id."""
+        stored = self.get(job.id)
+        return stored is not None and stored.inputs == job.inputs and not stored.has_ended
 
     def report_progress(self, job_id: str, percent: int) -> None:
         storage.write_json(self._file(job_id, "progress.json"), {"status": "in_progress", "progress": percent})
@@ -117,17 +119,20 @@ class JobStore:
     def result_file(self, job_id: str, result: str, variant: Variant) -> str:
         return self._file(job_id, result, FILES[variant])
 
-    def discard_result(self, job_id: str, result: str) -> None:
-        """Unless it is the job's result. If the job was removed meanwhile, so is whatever else the attempt wrote."""
-        job = self.get(job_id)
-        if not job or job.result != result:
-            storage.delete_folder(self._file(job_id, result) if job else self._file(job_id))
+    def tidy_after(self, job_id: str, attempt: str) -> None:
+        """Remove an attempt's files unless they are the result, and once there is a result, those of dead attempts."""
+        if not (job := self.get(job_id)):
+            return storage.delete_folder(self._file(job_id))
+        stored = storage.list_objects(self._file(job_id)) if job.result else []
+        for folder in {attempt, *(storage.parent(item.name) for item in stored)} - {job.result, ""}:
+            storage.delete_folder(self._file(job_id, folder))
+        return None
 
     def end(self, job_id: str, status: Ending, error: str | None = None, result: str | None = None) -> bool:
         """Says whether this is what ended the job."""
         outcome = {"status": status, "error": error, "result": result, "expires_at": time.time() + self.keep_seconds}
         data = json.dumps(outcome | ({"progress": 100} if status == "completed" else {})).encode()
-        ended = self.is_wanted(job_id) and create_new(self._file(job_id, "outcome.json"), data)
+        ended = storage.exists(self._file(job_id, "job.json")) and create_new(self._file(job_id, "outcome.json"), data)
         storage.delete(storage.join(self._pending, job_id))
         return ended
 
