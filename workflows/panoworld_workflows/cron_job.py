@@ -1,9 +1,10 @@
 """A schedule as a Kubernetes CronJob."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import yaml
 
 from panoworld.errors import InputError
 from panoworld_workflows.schedule import Timetable
@@ -36,7 +37,7 @@ def cron_job(
     pod: dict[str, Any] = {"restartPolicy": "Never", "containers": [container]}
     documents = []
     if not isinstance(recipe, str):
-        text = {"recipe.yaml": json.dumps(recipe, indent=2, ensure_ascii=False)}
+        text = {"recipe.yaml": yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True)}
         documents.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": dict(metadata), "data": text})
         container["volumeMounts"] = [{"name": "recipe", "mountPath": _RECIPE_FOLDER}]
         pod["volumes"] = [{"name": "recipe", "configMap": dict(metadata)}]

@@ -90,7 +90,7 @@ class PinnedChampion(Base):
             return None
         attempt = self.attempt(steps, results)
         for version in registry.list_versions(workspace, self.name):
-            settled = "gates" in version.tags or version.reference == self.version
+            settled = "settled" in version.tags or version.reference == self.version
             if settled and version.tags.get("attempt") == attempt:
                 return f"{version.reference} was already trained and judged on these clips"
         return None
@@ -130,12 +130,12 @@ class Promote(Registering):
         verdicts = [judge(metric, gate, ours, theirs) for metric, gate in self.gates.items() if gate]
         passed = all(verdict["passed"] for verdict in verdicts)
         context.run.log_json("gates.json", {"champion": champion.version, "gates": verdicts})
-        attempt = champion.attempt(context.steps, context.results)
-        version = self.add_version(context, champion.name, self.evaluation, attempt=attempt)
+        attempt, gates = champion.attempt(context.steps, context.results), "passed" if passed else "failed"
+        version = self.add_version(context, champion.name, self.evaluation, attempt=attempt, gates=gates)
         if passed:
             context.lease.confirm()
             registry.move_alias(context.workspace, version, champion.alias, only_from=champion.version)
-        registry.set_tag(context.workspace, version, "gates", "passed" if passed else "failed")
+        registry.set_tag(context.workspace, version, "settled", "true")  # last, so that a crash before is made good
         failures = "; ".join(
             f"{verdict['metric']} {verdict['reason']}" for verdict in verdicts if not verdict["passed"]
         )
