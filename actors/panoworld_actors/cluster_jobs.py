@@ -77,7 +77,8 @@ class JobServer:
         try:
             yield
         except AuthenticationError:
-            raise InputError(self.address, "did not accept a token", "Set RAY_AUTH_TOKEN to the cluster's") from None
+            fix = "Set RAY_AUTH_TOKEN to the cluster's, or RAY_AUTH_MODE=disabled if it has none"
+            raise InputError(self.address, "was given no token, or a wrong one", fix) from None
         except (OSError, RuntimeError, ClientError) as error:
             cause = f"does not answer as Ray's Jobs API ({redact(str(error))[:300].rstrip('.')})"
             raise InputError(self.address, cause, "Check the address, and that the cluster is up") from None
