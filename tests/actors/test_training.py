@@ -45,6 +45,7 @@ def windows(ray_cluster, trained, folder):
 
 def job_for(bundle, windows, location, stage, **profile):
     schedule = {"updates": 6, "pair_updates": 2, "warmup_updates": 2, "decay_share": 0.5, "learning_rate": 2e-3}
+    schedule["matching"] = {"critic_updates": 1, "critic_learning_rate": 1e-3}
     settings = TrainingSettings(stage=stage, gradient_clip=0.02, weight_decay=0.1, **schedule)
     return TrainingJob(str(bundle.folder), windows, str(location), settings, ClusterProfile(**profile))
 
@@ -76,10 +77,11 @@ def kill_a_worker():
         ("panorama", {"zero_stage": 3, "recompute_share": 0.5}),
         ("action", {"zero_stage": 2, "micro_batch": 1}),
         ("memory", {"zero_stage": 1, "offload": "optimizer"}),
+        ("dmd", {"zero_stage": 3, "recompute_share": 0.5}),
     ],
 )
-def test_two_zero_workers_match_one_plain_process_though_one_is_killed(trained, windows, s3, stage, profile):
-    job, heard = job_for(trained, windows, s3, stage, checkpoint_seconds=0, **profile), []
+def test_two_zero_workers_match_one_plain_process_though_one_is_killed(student, windows, s3, stage, profile):
+    job, heard = job_for(student, windows, s3, stage, checkpoint_seconds=0, **profile), []
 
     def kill_once(updates, _):
         heard.append(updates)

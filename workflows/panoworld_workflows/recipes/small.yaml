@@ -37,5 +37,36 @@ steps:
     seed: 4
   evaluate_joint: {<<: *benchmark, model: joint}
   revisits_joint: {<<: *revisits, model: joint}
-  causal: {model: joint, updates: 1000}
+
+  # The same two models on the eight environments, which they never saw.
+  places: {kind: simulate, environment: all, benchmark: true}
+  place_returns: {kind: simulate, environment: all, paths: returning, clips: 48, frames: 33, split: test}
+  places_frozen: &places {<<: *benchmark, dataset: places, compare: [repeat, no_dprc]}
+  places_joint: {<<: *places, model: joint}
+  place_revisits_frozen: &place_revisits {<<: *benchmark, dataset: place_returns, compare: [no_gma, random_memory]}
+  place_revisits_joint: {<<: *place_revisits, model: joint}
+
+  # Without rotation decoupling: the action stage again, on a camera that turns.
+  turning: {kind: encode, model: base, datasets: {scenes: 7}, turning: 3}
+  coupled_action:
+    kind: train
+    stage: action
+    model: panorama
+    windows: turning
+    updates: 1400
+    learning_rate: 0.004
+    warmup_updates: 20
+    decay_share: 0.4
+    betas: [0.9, 0.95]
+    caption_dropout: 0.5
+    seed: 2
+  coupled: &unrefined {<<: *benchmark, model: coupled_action, refine_boundary: false, compare: [repeat]}
+
+  causal: {model: joint, updates: 900, chunking: {lora_rank: 32}}
+  pairs: {pairs: 384, solver_steps: 16}
+  ode: {updates: 100}
+  teacher: {<<: *unrefined, model: joint, steps: 30}
+  teacher_four_steps: {<<: *unrefined, model: joint, steps: 4}
+  student_before_dmd: {<<: *unrefined, model: ode}
+  student: {<<: *unrefined, model: rolling}
   register: {name: panoworld-small}
