@@ -16,6 +16,7 @@ from pydantic import Field
 
 from panoworld.curation.settings import CurationSettings
 from panoworld.media.planes import plane_views
+from panoworld.media.video import SHORT_SEARCH
 from panoworld.progress import progress_bar
 from panoworld.settings import Height, Settings
 from panoworld.simulation.raw_flights import RawFlight, simulate_raw_flight, write_raw_flight
@@ -95,7 +96,7 @@ def ffmpeg_chain(video: Path, target: Path, flight: RawFlight, height: int) -> i
     turns = np.diff(np.unwrap(angles[:, 0], period=360), prepend=angles[0, 0])
     with av.open(str(video)) as source, av.open(str(target), "w") as sink:
         decoded = source.streams.video[0]
-        encoded = sink.add_stream("libx264", _RATE, options={"crf": "14", "preset": "veryfast"})
+        encoded = sink.add_stream("libx264", _RATE, options={"preset": "veryfast", "x264-params": SHORT_SEARCH})
         encoded.codec_context.width, encoded.codec_context.height = 2 * height, height
         decoded.codec_context.thread_type = encoded.codec_context.thread_type = "AUTO"
         graph = Graph()

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
+from panoworld.generation.alignment import steady_latents
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.rollout import Rollout
 from panoworld.generation.settings import BundleConfig
@@ -61,6 +62,7 @@ class Flight:
     height: int
     """Of the frames that it returns."""
     seed: int
+    steadying: float
 
     @classmethod
     @torch.inference_mode()
@@ -70,7 +72,7 @@ class Flight:
         """`photo` has a size that the model can work at."""
         first, origin = encode_stills(rig.codec, photo[None], rig.device), np.zeros((1, 3))
         rollout = Rollout.start(rig.model, rig.chunking, text, first, torch.tensor(origin, device=rig.device)[None])
-        flight = cls(rig, bank, rollout, text, rig.decoder(light), {}, height, seed)
+        flight = cls(rig, bank, rollout, text, rig.decoder(light), {}, height, seed, rig.config.sampling.steadying)
         flight.decoder.decode(first, flight.decoder_state)
         bank.add(origin, first)
         return flight
@@ -116,6 +118,10 @@ class Flight:
         while True:
             yield torch.randn(1, channels, self.rig.chunking.latents, *size, generator=rng, device=self.rig.device)
 
+    def _steadied(self, latents: Tensor) -> Tensor:
+        photo = self.bank.views[0]  # the oldest view is never thinned out
+        return steady_latents(latents, photo.to(latents), self.steadying)
+
     def _show(self, latents: Tensor) -> Pixels:
         """Decode the chunk just made, and keep its last frame if that is a new place."""
         config, here = self.rig.config, self.position
@@ -133,6 +139,7 @@ class Flight:
         tensors = {
             "counts": torch.tensor(counts),
             "model": torch.tensor(list(self.rig.fingerprint().encode()), dtype=torch.uint8),
+            "steadying": torch.tensor(self.steadying, dtype=torch.float64),
             "text": self.text,
             "centres": self.rollout.centres,
             "positions": torch.tensor(self.bank.positions),
@@ -164,9 +171,9 @@ class Flight:
 
         blocks = range(len(tensors["cache/backbone"]))
         cache = [{branch: KeysValues(*pairs[at]) for branch, pairs in under("cache/").items()} for at in blocks]
-        text = tensors["text"]
+        text, steadying = tensors["text"], float(tensors["steadying"])
         rollout = Rollout(rig.model, rig.chunking, rig.model.read_text(text), tensors["centres"], cache, flown)
-        return cls(rig, bank, rollout, text, rig.decoder(light), under("decoder/"), height, seed)
+        return cls(rig, bank, rollout, text, rig.decoder(light), under("decoder/"), height, seed, steadying)
 
 
 def advance_together(flights: Sequence[Flight], moves: Sequence[Floats]) -> list[Pixels]:
@@ -194,7 +201,12 @@ def _fly_batch(flights: Sequence[Flight], positions: Sequence[Floats]) -> list[P
     recalled = [flight.bank.recall(path, device) for flight, path in zip(flights, paths, strict=True)]
     centres, noises = torch.tensor(paths, device=device), [flight._noise() for flight in flights]
     batch = Rollout.together([flight.rollout for flight in flights])
-    latents = batch.extend(centres, _batched(recalled, centres), lambda: torch.cat(list(map(next, noises))))
+
+    def steadied(made: Tensor) -> Tensor:
+        return torch.cat([flight._steadied(own) for flight, own in zip(flights, made.split(1), strict=True)])
+
+    anchors = _batched(recalled, centres)
+    latents = batch.extend(centres, anchors, lambda: torch.cat(list(map(next, noises))), correct=steadied)
     for index, flight in enumerate(flights):
         flight.rollout.catch_up(batch, index)
     return [flight._show(made) for flight, made in zip(flights, latents.split(1), strict=True)]

@@ -192,6 +192,7 @@ class PanoWorldPipeline:
         """A frame for each waypoint, from a causal model."""
         seed = int(torch.randint(2**62, (), generator=rng, device=rng.device if rng else None))
         flight, length = self.start_flight(photo, prompt, seed, light_decoder=False), self.config.chunk_frames
+        flight.steadying = sampling.steadying
         stretches = (waypoints[start : start + length + 1] for start in range(0, len(waypoints) - 1, length))
         chunks = (flight.fly_through(_extended(part, length + 1)[1:])[: len(part) - 1] for part in stretches)
         frames = itertools.chain.from_iterable(chunks)

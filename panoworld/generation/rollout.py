@@ -60,7 +60,12 @@ class Rollout:
             self.centres, self.flown = batch.centres[index : index + 1], self.flown + self.chunking.latents
 
     def extend(
-        self, centres: Tensor, anchors: Anchors | None, noise: Callable[[], Tensor], steps: int = len(STUDENT_SIGMAS)
+        self,
+        centres: Tensor,
+        anchors: Anchors | None,
+        noise: Callable[[], Tensor],
+        steps: int = len(STUDENT_SIGMAS),
+        correct: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
         """The next chunk's latents, at `centres` (B, chunk, 3). Only the last of its `steps` takes a gradient."""
         cached = self.centres.shape[1]
@@ -74,6 +79,7 @@ class Rollout:
             with torch.set_grad_enabled(torch.is_grad_enabled() and step == steps - 1):
                 seam = self.model.seam_at(step, noisy.shape[-1])
                 latents = noisy - sigma * self.model(noisy, _timesteps(noisy, sigma), given, seam, sight)
+        latents = correct(latents) if correct else latents
         self._remember(latents, given, chunk)
         self.flown += centres.shape[1]
         return latents

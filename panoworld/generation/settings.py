@@ -1,7 +1,7 @@
 """What a bundle says about itself, and the limits on a request."""
 
 import json
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ BUNDLE_FORMAT_VERSION = 1
 CONFIG_FILE = "panoworld.json"
 REGISTRY_SCHEME = "models:/"
 MAX_FRAMES = 100_000
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Sampling(Settings):
@@ -21,6 +22,7 @@ class Sampling(Settings):
     guidance: float = Field(5.0, ge=1, description="Classifier-free guidance on the prompt; 1 turns it off.")
     refine_boundary: bool = Field(True, description="Carry the photo's detail into the generated frames.")
     align_latents: bool = Field(False, description="Give each later clip's first frame the photo's latent statistics.")
+    steadying: Share = Field(0.2, description="How far a causal model's chunks are drawn back to the photo's look.")
 
 
 class SamplingChanges(Settings):
@@ -30,6 +32,7 @@ class SamplingChanges(Settings):
     guidance: float | None = Field(None, ge=1)
     refine_boundary: bool | None = None
     align_latents: bool | None = None
+    steadying: Share | None = None
 
     def applied_to(self, saved: Sampling) -> Sampling:
         return saved.model_copy(update=self.model_dump(include=set(Sampling.model_fields), exclude_none=True))

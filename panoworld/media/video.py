@@ -19,7 +19,7 @@ ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.F
 # Otherwise x264's AVX-512 rate control gives other bytes each time, and training on them other weights.
 _REPEATABLE = "cpu-independent=1"
 # The PSNR of CRF 14 in a little over half the time, for a fifth more bytes.
-_SHORT_SEARCH = "crf=13.5:me=dia:subme=1:partitions=i8x8,i4x4"
+SHORT_SEARCH = "crf=13.5:me=dia:subme=1:partitions=i8x8,i4x4"
 
 
 def write_video(
@@ -47,7 +47,7 @@ def to_bt709(frame: av.VideoFrame, converter: VideoReformatter, size: tuple[int,
 def encode_video(
     location: str,
     frames: Iterable[av.VideoFrame],
-    tuning: str = _SHORT_SEARCH,
+    tuning: str = SHORT_SEARCH,
     fps: float = PLAYBACK_FPS,
     panoramic: bool = True,
 ) -> int:

@@ -77,6 +77,7 @@ def kill_a_worker():
         ("panorama", {"zero_stage": 3, "recompute_share": 0.5}),
         ("action", {"zero_stage": 2, "micro_batch": 1}),
         ("memory", {"zero_stage": 1, "offload": "optimizer"}),
+        ("dmd", {"zero_stage": 2}),
         ("dmd", {"zero_stage": 3, "recompute_share": 0.5}),
     ],
 )

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from panoworld import InputError, PanoWorldPipeline
+from panoworld.generation.alignment import steady_latents
 from panoworld.generation.flight import advance_together
 from panoworld.generation.flight_plan import FlightPlan
 from panoworld.generation.memory import ViewBank
@@ -239,3 +240,12 @@ def test_flights_in_one_batch_fly_as_they_do_alone(pipeline, first):
     for _ in range(2):
         expected = [flight.advance(move) for flight, move in zip(alone, moves, strict=True)]
         assert np.abs(np.array(advance_together(together, moves), int) - expected).max() <= 1
+
+
+def test_steadying_undoes_a_drift_of_colour_and_leaves_a_turned_view_alone():
+    photo = torch.randn(1, 3, 1, 4, 8)
+    turned = photo.roll(3, -1)
+
+    torch.testing.assert_close(steady_latents(turned, photo, 0.5), turned)
+    torch.testing.assert_close(steady_latents(turned + 2, photo, 0.5), turned + 1)
+    torch.testing.assert_close(steady_latents(5 * turned, photo, 1), turned)

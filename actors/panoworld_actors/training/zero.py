@@ -22,7 +22,7 @@ class ZeroEngine:
     def __init__(self, stage: Stage, profile: ClusterProfile) -> None:
         micro_batch, self.accumulation = profile.split_batch(stage.settings.batch_size, stage.settings.stage)
         self._parameters = stage.trained_parameters()
-        self._partitions_parameters = profile.zero_stage == 3
+        self._partitions_parameters = self._moments_linked = profile.zero_stage == 3
         self.optimizer = make_optimizer(stage)
         config = {
             "train_micro_batch_size_per_gpu": micro_batch,
@@ -38,6 +38,10 @@ class ZeroEngine:
         loss: Tensor = self._engine(batch, update)
         self._engine.backward(loss)
         self._engine.step()
+        if not self._moments_linked and any(self.optimizer.state.values()):
+            # ZeRO 1 and 2 link parameters to their moments after the first group's step, when the second has none yet.
+            self._engine.optimizer._relink_hp_params_optimizer_state()
+            self._moments_linked = True
         return loss.detach()
 
     def mean_over_workers(self, value: Tensor) -> float:

@@ -58,6 +58,12 @@ def _flight(assignments: list[str] | None) -> Mapping[str, Any]:
     return bench_flight(settings_from(FlightBenchSettings, assignments))
 
 
+def _serve(assignments: list[str] | None) -> Mapping[str, Any]:
+    from panoworld_actors.serving.benchmark import ServeBenchSettings, bench_serve
+
+    return bench_serve(settings_from(ServeBenchSettings, assignments))
+
+
 def _feed(assignments: list[str] | None) -> Mapping[str, Any]:
     from panoworld_actors.runtime import ray_session
     from panoworld_actors.training.feed_benchmark import FeedBenchSettings, bench_feed
@@ -80,6 +86,7 @@ BENCHMARKS: dict[str, Callable[[list[str] | None], Mapping[str, Any]]] = {
     "feed": _feed,
     "refresh": _refresh,
     "flight": _flight,
+    "serve": _serve,
     **{name: functools.partial(_speed, name) for name in ("generate", "stream", "vae")},
 }
 """Each takes the `--set` options, and returns `results`: a list with a `name` and a `speedup` in every entry."""

@@ -65,6 +65,8 @@ steps:
   causal: {model: joint, updates: 900, chunking: {lora_rank: 32}}
   pairs: {pairs: 384, solver_steps: 16}
   ode: {updates: 100}
+  dmd: {updates: 240, learning_rate: 0.0002, decay_share: 0.5, matching: {critic_updates: 3}}
+  rolling: {updates: 64, decay_share: 0.8, matching: {critic_updates: 3, critic_learning_rate: 0.0005}}
   teacher: {<<: *unrefined, model: joint, steps: 30}
   teacher_four_steps: {<<: *unrefined, model: joint, steps: 4}
   student_before_dmd: {<<: *unrefined, model: ode}
