@@ -30,6 +30,15 @@ RAY_ENVIRONMENT = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
     "GLOO_SOCKET_IFNAME": "lo",
 }
+STORE_BYTES = 300_000_000
+WORKER_NODE = """
+import threading
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+node = Node(RayParams(**{}), head=False, spawn_reaper=False)
+print("Ray runtime started")
+threading.Event().wait()
+"""
 
 
 def answers(url):
@@ -68,19 +77,29 @@ class RayCluster(contextlib.ExitStack):
         self.address, self.dashboard = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
 
     def start_head(self, cpus, dashboard):
-        ports = [f"--port={self.address.rpartition(':')[2]}", f"--dashboard-port={self.dashboard.rpartition(':')[2]}"]
-        return self._start(cpus, "--head", *ports, f"--include-dashboard={dashboard}", f"--temp-dir={self.folder}/ray")
+        ports = {"port": self.address, "dashboard-port": self.dashboard, "dashboard-agent-listen-port": free_port()}
+        start = ["ray", "start", "--head", "--block", "--disable-usage-stats", "--node-ip-address=127.0.0.1"]
+        start += [f"--{name}={str(at).rpartition(':')[2]}" for name, at in ports.items()]
+        start += ["--min-worker-port=0", "--max-worker-port=0", f"--temp-dir={self.folder}/ray"]
+        sizes = [f"--num-cpus={cpus}", f"--object-store-memory={STORE_BYTES}"]
+        return self._start([*start, *sizes, f"--include-dashboard={dashboard}"])
 
     def add_node(self, cpus):
-        return self._start(cpus, f"--address={self.address}")
+        """As ray.cluster_utils does it, since `ray start --address` wants an address other than loopback."""
+        ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": free_port()}
+        values = {
+            "gcs_address": self.address,
+            "node_ip_address": "127.0.0.1",
+            "temp_dir": f"{self.folder}/ray",
+            **ports,
+        }
+        values |= {"num_cpus": cpus, "object_store_memory": STORE_BYTES}
+        return self._start([sys.executable, "-c", WORKER_NODE.format(values)])
 
-    def _start(self, cpus, *options):
+    def _start(self, start):
         self._nodes += 1
-        ports = ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
-        sizes = [f"--num-cpus={cpus}", "--object-store-memory=300000000"]
-        start = ["ray", "start", "--block", "--disable-usage-stats", "--node-ip-address=127.0.0.1", *options]
         # Without this file Ray asks cloud metadata addresses where it is.
-        script = ['cd "$HOME"', "echo {} > ray_bootstrap_config.yaml", f"exec {shlex.join([*start, *ports, *sizes])}"]
+        script = ['cd "$HOME"', "echo {} > ray_bootstrap_config.yaml", f"exec {shlex.join(start)}"]
         if self._private:
             # torch looks up the name of each peer's address, and must find it without a name server.
             names = f"127.0.0.1 localhost {socket.gethostname()}\\n::ffff:127.0.0.1 localhost\\n"

@@ -95,7 +95,8 @@ class Scheduler:
                 served = datetime.fromisoformat(state["began"])
             self._save(served)
         due = self._timetable.after(served)
-        print(f"Next run: {due.astimezone(ZoneInfo(self._timetable.timezone)):%Y-%m-%d %H:%M %Z}", file=sys.stderr)
+        when = "Next run:" if due > datetime.now(UTC) else "Making up for the runs due since"
+        print(f"{when} {due.astimezone(ZoneInfo(self._timetable.timezone)):%Y-%m-%d %H:%M %Z}", file=sys.stderr)
         while (began := datetime.now(UTC)) < due:
             sleep(min((due - began).total_seconds(), _LONGEST_SLEEP))
         lease.confirm()
