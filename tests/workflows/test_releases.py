@@ -221,6 +221,7 @@ def test_clean_removes_only_what_no_run_recipe_or_model_refers_to(site):
     links = of_model(f"{MODEL}/2", site.workspace)
     assert all(map(storage.exists, [first["finetune"], links["report"], *links["datasets"]]))
 
+    refresh(site, -1)  # the recipe's last promotion refers to that model too
     connect(site.workspace).delete_model_version(NAME, "2")
     assert clean(site.workspace, [], 1, dry_run=False)["versions"] == [f"{site.dataset}/versions/000001"]
 
