@@ -83,10 +83,17 @@ def bench_stream(settings: SpeedSettings) -> dict[str, Any]:
         model, codec = random_models.our_transformer(settings, device), random_models.our_codec(settings, device)
         rig = FlightRig(config, str, model, codec, random_models.light_decoder(settings, device), device)
         photo, moves = _photo(settings), [np.tile([settings.clip.step, 0, 0], (frames, 1))] * count
-        flights = [Flight.start(rig, ViewBank(config.anchors), photo, text, len(photo), 0, light) for _ in moves]
-        while flights[0].rollout.flown <= chunking.window:
-            advance_together(flights, moves)
-        return lambda: advance_together(flights, moves)
+        flights: list[Flight] = []
+
+        def chunk() -> object:
+            """The first call also starts the flights and fills their windows."""
+            while len(flights) < count:
+                flights.append(Flight.start(rig, ViewBank(config.anchors), photo, text, len(photo), 0, light))
+            while flights[0].rollout.flown <= chunking.window:
+                advance_together(flights, moves)
+            return advance_together(flights, moves)
+
+        return chunk
 
     baseline, results = measure(stock, repeats, device), []
     for name, light, count in (

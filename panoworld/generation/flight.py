@@ -93,7 +93,7 @@ class Flight:
         """
         step, length = self.rig.config.clip.step, self.rig.config.chunk_frames
         waiting: list[tuple[Floats, bool]] = []
-        for moves in motion:
+        for moves in [motion] if isinstance(motion, np.ndarray) and motion.ndim == 2 else motion:
             for move in _checked(moves, MOST_STEPS_IN_A_MOVE * step):
                 parts = max(1, int(np.ceil(np.linalg.norm(move) / (_SPEED_SLACK * step))))
                 waiting += [(move / parts, part == parts - 1) for part in range(parts)]

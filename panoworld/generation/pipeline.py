@@ -1,6 +1,7 @@
 """The Python interface to a trained model."""
 
 import itertools
+import numbers
 import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -135,8 +136,13 @@ class PanoWorldPipeline:
     @torch.inference_mode()
     def start_flight(self, first: Pixels, prompt: str = "", seed: int = 0, light_decoder: bool = True) -> Flight:
         """A flight with frames the size of `first`. It uses the light decoder, if the model has one."""
-        if not 0 <= seed < 2**63:
-            raise InputError("seed", f"{seed} is not between 0 and 2⁶³ − 1", "Give a number in that range")
+        if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
+            raise InputError("seed", f"{seed!r} is not a whole number from 0 to 2⁶³ − 1", "Give one")
+        if not isinstance(prompt, str):
+            raise InputError("prompt", "is not a string", "Give one string")
+        if not (isinstance(first, np.ndarray) and first.dtype == np.uint8 and first.shape[1:] == (2 * len(first), 3)):
+            fix = "Read it with panoworld.media.images.read_panorama"
+            raise InputError("first", "is not an array of RGB bytes (height, 2 × height, 3)", fix)
         rig, bank = self._rig(), self.new_view_bank(self.config.anchors)
         return Flight.start(rig, bank, self._fitted(first), self._embed([prompt]), len(first), seed, light_decoder)
 
@@ -191,7 +197,7 @@ class PanoWorldPipeline:
     ) -> Iterator[Pixels]:
         """A frame for each waypoint, from a causal model."""
         seed = int(torch.randint(2**62, (), generator=rng, device=rng.device if rng else None))
-        flight, length = self.start_flight(photo, prompt, seed, light_decoder=False), self.config.chunk_frames
+        flight, length = self.start_flight(photo, prompt, seed, sampling.light_decoder), self.config.chunk_frames
         flight.steadying = sampling.steadying
         stretches = (waypoints[start : start + length + 1] for start in range(0, len(waypoints) - 1, length))
         chunks = (flight.fly_through(_extended(part, length + 1)[1:])[: len(part) - 1] for part in stretches)

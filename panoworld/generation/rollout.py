@@ -32,7 +32,7 @@ class Rollout:
     ) -> "Rollout":
         """From the latent frame `first` (B, channels, 1, h, w), seen at `centre` (B, 1, 3)."""
         rollout = cls(model, chunking, model.read_text(text), centre)
-        rollout._remember(first, model.locate(rollout.text, first.shape[3:], centre), SINK)
+        rollout._remember(first, centre, model.locate(rollout.text, first.shape[3:], centre), SINK)
         return rollout
 
     @classmethod
@@ -56,7 +56,7 @@ class Rollout:
     def catch_up(self, batch: "Rollout", index: int) -> None:
         """Take this rollout's part of a `batch` that has made one more chunk."""
         if batch is not self:
-            self.cache = map_caches(lambda features: features[index : index + 1], batch.cache)
+            self.cache = map_caches(lambda features: features[index : index + 1].clone(), batch.cache)
             self.centres, self.flown = batch.centres[index : index + 1], self.flown + self.chunking.latents
 
     def extend(
@@ -69,10 +69,10 @@ class Rollout:
     ) -> Tensor:
         """The next chunk's latents, at `centres` (B, chunk, 3). Only the last of its `steps` takes a gradient."""
         cached = self.centres.shape[1]
-        self.centres = torch.cat([self.centres, centres], dim=1)
-        chunk = Chunk.after(range(1, cached), range(cached, self.centres.shape[1]), self.flown >= cached)
+        centres = torch.cat([self.centres, centres], dim=1)
+        chunk = Chunk.after(range(1, cached), range(cached, centres.shape[1]), self.flown >= cached)
         latents = noise()
-        given = self.model.locate(self.text, latents.shape[3:], self.centres, anchors)
+        given = self.model.locate(self.text, latents.shape[3:], centres, anchors)
         sight = Sight((chunk,), self.cache)
         for step, sigma in enumerate(STUDENT_SIGMAS[:steps]):
             noisy = torch.lerp(latents, noise(), sigma) if step else latents
@@ -80,15 +80,16 @@ class Rollout:
                 seam = self.model.seam_at(step, noisy.shape[-1])
                 latents = noisy - sigma * self.model(noisy, _timesteps(noisy, sigma), given, seam, sight)
         latents = correct(latents) if correct else latents
-        self._remember(latents, given, chunk)
-        self.flown += centres.shape[1]
+        self._remember(latents, centres, given, chunk)
+        self.flown += chunk.length
         return latents
 
     @torch.no_grad()
-    def _remember(self, clean: Tensor, given: Conditioning, chunk: Chunk) -> None:
+    def _remember(self, clean: Tensor, centres: Tensor, given: Conditioning, chunk: Chunk) -> None:
+        """`centres` are the cached frames' and then the chunk's. Nothing changes unless all succeeds."""
         written: list[dict[Attention, KeysValues]] = []
         self.model(clean, _timesteps(clean, 0.0), given, sight=Sight((chunk,), self.cache, written))
-        frames = self.centres.shape[1]
+        frames = centres.shape[1]
         oldest = max(1, frames - self.chunking.window)
 
         def kept(features: Tensor) -> Tensor:
@@ -96,8 +97,7 @@ class Rollout:
             return torch.cat([features[:, :per_frame], features[:, oldest * per_frame :]], dim=1)
 
         # A new cache, since a backward pass may yet recompute blocks against the old one.
-        self.cache = map_caches(kept, written)
-        self.centres = kept(self.centres)
+        self.cache, self.centres = map_caches(kept, written), kept(centres)
 
 
 def _timesteps(latents: Tensor, sigma: float) -> Tensor:

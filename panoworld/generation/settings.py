@@ -23,6 +23,7 @@ class Sampling(Settings):
     refine_boundary: bool = Field(True, description="Carry the photo's detail into the generated frames.")
     align_latents: bool = Field(False, description="Give each later clip's first frame the photo's latent statistics.")
     steadying: Share = Field(0.2, description="How far a causal model's chunks are drawn back to the photo's look.")
+    light_decoder: bool = Field(False, description="Decode a causal model's videos as its streams are decoded.")
 
 
 class SamplingChanges(Settings):
@@ -33,6 +34,7 @@ class SamplingChanges(Settings):
     refine_boundary: bool | None = None
     align_latents: bool | None = None
     steadying: Share | None = None
+    light_decoder: bool | None = None
 
     def applied_to(self, saved: Sampling) -> Sampling:
         return saved.model_copy(update=self.model_dump(include=set(Sampling.model_fields), exclude_none=True))

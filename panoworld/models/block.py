@@ -44,8 +44,9 @@ def run_block(block: Any, dprc: nn.Module | None, gma: nn.Module | None, hidden:
 
 
 def keys_values(attention: Any, tokens: Tensor) -> KeysValues:
+    # On a GPU autocast widens the norm's result, which would double the keys' share of a cache.
     keys, values = attention.norm_k(attention.to_k(tokens)), attention.to_v(tokens)
-    return KeysValues(split_heads(keys, attention.heads), split_heads(values, attention.heads))
+    return KeysValues(split_heads(keys.type_as(values), attention.heads), split_heads(values, attention.heads))
 
 
 def modulate(norm: nn.Module, hidden: Tensor, shift: Tensor, scale: Tensor) -> Tensor:

@@ -53,7 +53,9 @@ class WanCodec:
         state = {} if state is None else state
         # diffusers' cache has a slot for each causal convolution, and marks some with a word after the first frame.
         cache = [state.get(str(slot)) for slot in range(self._cache_slots)]
-        kept: list[Any] = [_FIRST_FRAME_MARK if held is not None and not held.numel() else held for held in cache]
+        kept: list[Any] = [
+            None if held is None else held.to(self._dtype) if held.numel() else _FIRST_FRAME_MARK for held in cache
+        ]
         latents = self.vae.post_quant_conv((latents * self._deviation + self._mean).to(self._dtype))
         pieces = [
             self.vae.decoder(latent, feat_cache=kept, feat_idx=[0], first_chunk=kept[0] is None)

@@ -64,7 +64,7 @@ class LightDecoder(nn.Module):
         images = self.first(latents.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last))
         for index, level in enumerate(self.levels):
             frames = images.unflatten(0, (batch, -1))
-            before = state[str(index)] if str(index) in state else torch.zeros_like(frames[:, :1])
+            before = state[str(index)].type_as(frames) if str(index) in state else torch.zeros_like(frames[:, :1])
             state[str(index)] = frames[:, -1:].detach().clone()
             images = level(frames, before)
             if index < len(self.enlarge):

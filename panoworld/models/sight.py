@@ -58,7 +58,8 @@ class BlockSight(NamedTuple):
 
     def with_cached(self, branch: Attention, own: KeysValues) -> KeysValues:
         if branch in self.cache:
-            own = KeysValues(*(torch.cat(pair, dim=1) for pair in zip(self.cache[branch], own, strict=True)))
+            pairs = zip(self.cache[branch], own, strict=True)
+            own = KeysValues(*(torch.cat([cached.type_as(new), new], dim=1) for cached, new in pairs))
         if self.written is not None:
             self.written[branch] = own
         return own

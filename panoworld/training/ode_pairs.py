@@ -10,7 +10,7 @@ from panoworld.models.attention import KeysValues
 from panoworld.models.settings import Chunking
 from panoworld.models.sight import Attention, Sight, teacher_forcing
 from panoworld.models.transformer import PanoTransformer
-from panoworld.training.samples import Batch, serialise
+from panoworld.training.samples import FIXED_HEADING, Batch, serialise
 from panoworld.training.settings import PairSettings
 from panoworld.training.stages.stage import shifted
 from panoworld.training.stages.student import as_in_flight
@@ -27,6 +27,8 @@ def make_pair(model: PanoTransformer, chunking: Chunking, batch: Batch, settings
     states = _solve(model, chunking, batch, settings)
     latents = {"latents": batch.latents[0], "anchor_latents": anchors.latents[0], "ode_states": states[0]}
     poses = {"centres": batch.centres[0], "anchor_centres": anchors.centres[0], "anchors_used": anchors.used[0]}
+    if model.architecture.wrap != "harmonic":  # any other model would solve a turned window differently
+        poses[FIXED_HEADING] = torch.ones(())
     return serialise({name: tensor.half() for name, tensor in latents.items()} | poses)
 
 
@@ -50,6 +52,7 @@ def _solve(model: PanoTransformer, chunking: Chunking, batch: Batch, settings: P
         if step % (settings.solver_steps // len(STUDENT_SIGMAS)) == 0:
             states.append(state)
         timesteps = state.new_full((len(state), state.shape[2]), model.TIMESTEPS * sigma)
-        velocities = [model(state, timesteps, given, sight=sight) for given, sight in prompts]
+        seam = model.seam_at(step, state.shape[-1])
+        velocities = [model(state, timesteps, given, seam, sight) for given, sight in prompts]
         state = state + (following - sigma) * torch.lerp(velocities[-1], velocities[0], settings.guidance)
     return torch.stack([*states, state], dim=1)

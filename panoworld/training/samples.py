@@ -19,6 +19,9 @@ from panoworld.settings import FRAMES_PER_LATENT
 from panoworld.training.order import Sample
 from panoworld.training.windows import Window
 
+FIXED_HEADING = "fixed_heading"
+"""Marks a stored window that may not be turned."""
+
 
 @torch.inference_mode()
 def encode_window(
@@ -126,5 +129,6 @@ def turn_window(tensors: dict[str, Tensor], columns: int) -> dict[str, Tensor]:
 
 def _augment(tensors: dict[str, Tensor], rng: torch.Generator) -> dict[str, Tensor]:
     shape = tensors["latents"].shape
-    turned = turn_window(tensors, int(torch.randint(shape[-1], (), generator=rng)))
+    columns = int(torch.randint(shape[-1], (), generator=rng))
+    turned = tensors if FIXED_HEADING in tensors else turn_window(tensors, columns)
     return turned | {"noise": torch.randn(shape, generator=rng), "uniform": torch.rand((), generator=rng)}

@@ -65,7 +65,6 @@ def test_dmd_moves_the_student_to_the_teachers_distribution():
 
     before = mean_and_deviation()
     fit(stage, only_a_first_frame)
-    print(before, mean_and_deviation())
 
     assert np.abs(before - [1, 0.5]).max() > 0.3
     assert np.abs(mean_and_deviation() - [1, 0.5]).max() < 0.1
@@ -80,14 +79,16 @@ def test_the_light_decoder_comes_within_a_decibel_of_a_trained_wan_autoencoder()
         return videos[torch.randint(len(videos), (4,))].roll(int(torch.randint(64, ())), -1)
 
     vae = AutoencoderKLWan(**WAN_5B_VAE | {"base_dim": 8, "decoder_base_dim": 8, "num_res_blocks": 1})
-    optimizer = torch.optim.Adam(vae.parameters(), 3e-3)
-    for _ in range(120):
+    optimizer = torch.optim.Adam(vae.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, 400, pct_start=0.1)
+    for _ in range(400):
         video = some(seen)
         optimizer.zero_grad()
         torch.nn.functional.mse_loss(vae(video).sample, video).backward()
         optimizer.step()
+        schedule.step()
     codec = WanCodec(vae, wrap=False)
-    settings = TrainingSettings(stage="decoder", updates=200, learning_rate=3e-3, warmup_updates=10, decay_share=0.5)
+    settings = TrainingSettings(stage="decoder", updates=400, learning_rate=3e-3, warmup_updates=10, decay_share=0.5)
     light = LightDecoder(48, 16, LightDecoderShape(width=64, blocks=1))
 
     fit(DecoderDistillation(light, lambda device: codec, settings), lambda: codec.encode(some(seen)))

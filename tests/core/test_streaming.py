@@ -249,3 +249,30 @@ def test_steadying_undoes_a_drift_of_colour_and_leaves_a_turned_view_alone():
     torch.testing.assert_close(steady_latents(turned, photo, 0.5), turned)
     torch.testing.assert_close(steady_latents(turned + 2, photo, 0.5), turned + 1)
     torch.testing.assert_close(steady_latents(5 * turned, photo, 1), turned)
+
+
+@pytest.mark.parametrize("light", [False, True])
+def test_a_flight_resumes_in_another_precision(wan_student, first, light):
+    flight = PanoWorldPipeline(wan_student).start_flight(first, light_decoder=light)
+    flight.advance(FORWARD / 3)
+
+    resumed = PanoWorldPipeline(wan_student, precision="bf16").resume_flight(flight.save())
+
+    assert np.median(np.abs(resumed.advance(FORWARD / 3).astype(int) - flight.advance(FORWARD / 3))) < 8
+
+
+def test_a_chunk_that_fails_leaves_the_flight_as_it_was(pipeline, first, monkeypatch):
+    flight = pipeline.start_flight(first)
+    with monkeypatch.context() as patched:
+        patched.setattr(pipeline.transformer, "_run_block", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            flight.advance(FORWARD)
+
+    assert np.array_equal(flight.advance(FORWARD), pipeline.start_flight(first).advance(FORWARD))
+
+
+def test_moves_may_come_as_one_array_and_a_wrong_start_is_named(pipeline, photo, first):
+    assert len(list(pipeline.stream(photo, FORWARD))) == 5
+    for arguments, subject in [((photo,), "first"), ((first, None), "prompt"), ((first, "", 1.5), "seed")]:
+        with pytest.raises(InputError, match=f"^{subject}"):
+            pipeline.start_flight(*arguments)

@@ -92,6 +92,8 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
         ("steps.ode.windows=paced", "takes `ode_pairs`"),
         ("steps.rolling.windows=paced", "no longer than a clip"),
         ("steps.dmd.windows=long", "another length"),
+        ("steps.pairs.windows=long", "step pairs: reads windows of another length"),
+        ("steps.dmd.updates=5", "only the critic"),
         ("cluster.offload=all", "zero_stage: 3"),
         ("clip.frames=20", "17 or 21"),
         ("clip.height=60", "Use 56 or 64"),

@@ -46,5 +46,5 @@ steps:
     learning_rate: 0.0005
     decay_share: 0.5
     seed: 11
-  evaluate: {model: decoder}
+  evaluate: {model: decoder, light_decoder: true, refine_boundary: false}  # as a stream shows it
   register: {model: decoder, name: panoworld-realtime}

@@ -10,5 +10,5 @@ steps:
   long: {kind: encode, model: base, datasets: {scenes: 1}, frames: 17, paced: 1}
   rolling: {kind: train, stage: rolling, model: dmd, windows: long, updates: 6}
   decoder: {kind: train, stage: decoder, model: rolling, windows: paced, updates: 2, decoder: {width: 8}}
-  evaluate: {model: decoder}
+  evaluate: {model: decoder, light_decoder: true}
   register: {model: decoder}

@@ -7,7 +7,7 @@ from panoworld.errors import InputError
 from panoworld.training.settings import PairSettings
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.steps.step import Context, Result, Step
-from panoworld_workflows.steps.training import Encode, stages_of
+from panoworld_workflows.steps.training import Train, stages_of
 
 
 class OdePairs(Step, PairSettings):
@@ -20,8 +20,8 @@ class OdePairs(Step, PairSettings):
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
         if stages_of(self.model, steps)[-1:] != ["causal"]:
             raise InputError(f"step {name}", "needs a many-step causal model", "Give it the `causal` stage's model")
-        if not isinstance(steps[self.windows], Encode):
-            raise InputError(f"step {name}", "reads other pairs", "Give it an `encode` step's windows")
+        # These windows must suit the causal stage, whatever else they are.
+        Train(kind="train", stage="causal", model=self.model, windows=self.windows).check_inputs(name, steps)
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.ode_pairs import make_pairs

@@ -103,6 +103,9 @@ class Train(Step, TrainingSettings):
 
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
         profile.split_batch(self.batch_size, f"step {name}")
+        self.check_inputs(name, steps)
+
+    def check_inputs(self, name: str, steps: Mapping[str, Step]) -> None:
         base, windows = lineage(self.model, steps)[-1], steps[self.windows]
         if base is not lineage(windows.upstream()["model"][0], steps)[-1]:
             raise InputError(f"step {name}", "reads windows encoded for another base", "Encode them with its own")
@@ -140,12 +143,15 @@ class Train(Step, TrainingSettings):
         if (frames - 1) % chunk or (base.clip.frames - 1) % chunk:
             cause = f"has chunks of {chunk} frames, which do not fill its windows of {frames} or the model's clips"
             raise InputError(f"step {name}", cause, "Change `chunking.latents`, or the frames to 1 + whole chunks")
+        if self.stage in ("dmd", "rolling") and self.epochs is None and self.updates <= self.matching.critic_updates:
+            raise InputError(f"step {name}", "trains only the critic", "Set `updates` above `matching.critic_updates`")
         if self.stage == "rolling" and frames <= base.clip.frames:
             raise InputError(f"step {name}", "reads windows no longer than a clip", "Encode them with more `frames`")
 
     def _chunking(self, steps: Mapping[str, Step]) -> Chunking:
-        earlier = (step for step in reversed(lineage(self.model, steps)) if isinstance(step, Train))
-        return next((step for step in earlier if step.stage == "causal"), self).chunking
+        *later, base = lineage(self.model, steps)
+        first = next((step for step in reversed(later) if isinstance(step, Train) and step.stage == "causal"), self)
+        return getattr(base, "causal", None) or first.chunking
 
     def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:
         base = lineage(self.model, steps)[-1]
