@@ -88,7 +88,7 @@ def test_a_flight_brings_a_replica_up_and_keeps_it_until_it_leaves(client, photo
     wait_for(lambda: not metric(client, "panoworld_open_flights") and not processes("generator"), 300, interval=0.5)
 
 
-def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(client, workspace, trained, photo):
+def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(client, workspace, student, photo):
     two_replicas, moved, counts = threading.Event(), threading.Event(), []
 
     def submit(key, frames=FRAMES):
@@ -127,7 +127,7 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
             long_jobs += [submit(f"long {index}", 1001) for index in range(6, 8)]
             wait_for(lambda: [status(job_id)["status"] for job_id in long_jobs].count("in_progress") == 2, 600, 0.5)
             processes("generator")[0].kill()
-            second = release(workspace, trained.folder)
+            second = release(workspace, student.folder)
             wait_for(lambda: metric(client, "panoworld_model_info", model=second), 300, interval=0.5)
         finally:
             two_replicas.set()

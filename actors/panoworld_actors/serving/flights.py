@@ -34,6 +34,8 @@ WINDOW = 3
 _MOST_WAITING = 256
 _LONGEST_TEXT = 1 << 16
 _OPENING_SECONDS = 60
+_LONGEST_REASON = 123
+"""Bytes that fit in a WebSocket's closing frame."""
 
 
 class Opening(Settings):
@@ -100,7 +102,7 @@ class Flights:
             status, detail = 503, "The generator was lost. Start another flight."
         with contextlib.suppress(WebSocketDisconnect):
             await socket.send_json({"type": "error", "status": status, "detail": detail})
-            await socket.close(4000 + status)
+            await socket.close(4000 + status, detail.encode()[:_LONGEST_REASON].decode(errors="ignore"))
 
     async def _fly(self, socket: WebSocket) -> None:
         served, limit = self._service.releases.current, self._service.settings.max_flights
