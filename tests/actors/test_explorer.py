@@ -92,6 +92,7 @@ def drag(page, right, down):
 
 def test_turning_changes_the_picture_and_the_way_that_forward_flies(page):
     upload(page, compass())
+    page.get_by_role("button", name="360° view", pressed=True).click()
     wait_for(lambda: facing(page) == "ahead")
 
     drag(page, 420, 0)

@@ -11,6 +11,8 @@ import { Steering } from "./steering.js";
 import { Viewer } from "./viewer.js";
 
 const TURN_RADIANS_A_SECOND = 1.6;
+/** A smaller model's frames make sense only as a whole. */
+const LEAST_ROWS_TO_MAGNIFY = 128;
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
   notify(event.reason.message);
@@ -23,7 +25,7 @@ const mode = () => document.body.dataset.mode;
 sampleFile("harbour").then(createImageBitmap).then((backdrop) => photo || viewer.show(backdrop));
 
 const model = await json("v1/model");
-const steering = new Steering(element("pad"), { KeyR: () => mode() === "flying" && fly(), KeyV: toggleWhole });
+const steering = new Steering(element("pad"), { KeyR: () => mode() === "flying" && fly(), KeyV: () => mode() !== "welcome" && toggleWhole() });
 const player = new Player();
 const gallery = new Gallery(play);
 const planner = new Planner(model, () => photo.file, (job) => gallery.add(job));
@@ -40,6 +42,7 @@ function enter(next, title = "") {
   element("title").textContent = title;
   map.editable = next === "flying";
   viewer.faceForward();
+  viewer.whole = next !== "welcome" && element("whole").ariaPressed === "true";
 }
 
 /** Back at the photo. The flight opens with the first move, so that looking around holds no replica. */
@@ -119,5 +122,6 @@ element("close").onclick = () => (photo ? fly() : enter("welcome"));
 // A clicked button would keep the focus, and with it the space bar.
 addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 describe(model);
+element("whole").ariaPressed = model.height < LEAST_ROWS_TO_MAGNIFY;
 requestAnimationFrame(tick);
 await gallery.loadOlder();
