@@ -23,12 +23,14 @@ _DETAIL_PIXELS = 6.0
 _PARALLAX_PIXELS, _DISAGREEMENT_LEVELS = 5.0, 35.0
 """Trust in the moved photo falls to 1/e at either."""
 _FULL_STRENGTH_GAP = 0.1
+_CODING_STEP_LEVELS = 6.0
+"""A larger step across the photo's edge is taken to be in the scene."""
 
 
 class BoundaryRefiner:
     def __init__(self, photo: Pixels, frames: Pixels, positions: Floats) -> None:
         """`frames` are the first clip's, at `positions` (N, 3) in the photo's axes."""
-        self._photo = photo.astype(np.float32)
+        self._photo = _joined(photo.astype(np.float32))
         # A model whose frames are already as sharp as the photo is left alone.
         gap = 1 - sharpness(frames[1]) / max(sharpness(photo), 1e-6)
         self._strength = float(np.clip(gap / _FULL_STRENGTH_GAP, 0, 1))
@@ -55,6 +57,14 @@ class BoundaryRefiner:
         for _ in range(2):  # depth is known at the photo's pixels, and which one a ray meets depends on the depth
             nearness = sample_panorama(self._nearness, _unit(rays + nearness[..., None] * position))
         return _unit(rays + nearness[..., None] * position) - rays
+
+
+def _joined(photo: Floats) -> Floats:
+    """Without the seam that compression leaves: a codec smooths the borders of its blocks, but not this one."""
+    before, last, first, after = photo[:, [-2, -1, 0, 1]].swapaxes(0, 1)
+    excess = np.clip(first - last - (after - first + last - before) / 2, -_CODING_STEP_LEVELS, _CODING_STEP_LEVELS)
+    photo[:, 0], photo[:, -1] = first - excess / 3, last + excess / 3
+    return photo
 
 
 def _sweep(photo: Pixels, frames: Pixels, positions: Floats) -> Floats:

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from panoworld.evaluation.fidelity import seam
 from panoworld.generation.alignment import align_latents
 from panoworld.generation.boundary import BoundaryRefiner
+from panoworld.geometry.sphere import blur_panorama
 from panoworld.media.sharpness import sharpness
 from tests.models import simulated
 from tests.support import psnr
@@ -44,3 +46,13 @@ def test_alignment_undoes_a_drift_in_level_and_contrast():
     aligned = align_latents(0.6 * moved + 0.3, photo)
 
     torch.testing.assert_close(aligned, moved)
+
+
+def test_the_seam_that_compression_left_in_the_photo_is_not_lent():
+    clip, truth = simulated(0, frames=9, height=64)
+    blurred = np.stack([blur_panorama(frame, 1.5) for frame in truth])
+    photo = np.clip(truth[0] + np.linspace(-3, 3, 128)[:, None], 0, 255).astype(np.uint8)
+
+    result = refined(photo, blurred, 0.01 * clip.local_positions())
+
+    assert seam(result[1:]) < 0.7 * seam(photo[None])
