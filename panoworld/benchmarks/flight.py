@@ -78,7 +78,7 @@ def _return(pipeline: PanoWorldPipeline, photo: Pixels) -> dict[str, float]:
 
 
 def _level_moves(headings: Floats, step: float) -> Floats:
-    return step * np.stack([np.cos(headings), np.sin(headings), np.zeros_like(headings)], axis=1)
+    return np.stack([step * np.cos(headings), step * np.sin(headings), np.zeros_like(headings)], axis=1)
 
 
 def _looks(frames: Pixels) -> dict[str, float]:

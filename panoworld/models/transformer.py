@@ -87,7 +87,8 @@ class PanoTransformer(nn.Module):
         if tuning.fp8:
             use_fp8(self.backbone.blocks)
         if tuning.compile:
-            self._run_block = torch.compile(run_block, dynamic=False, recompile_limit=_COMPILED_SHAPES)
+            compiled = torch.compile(run_block, dynamic=False, fullgraph=True)
+            self._run_block = torch._dynamo.config.patch(recompile_limit=_COMPILED_SHAPES)(compiled)
         return self
 
     def autocast(self, device: torch.device) -> torch.autocast:

@@ -28,7 +28,8 @@ class CausalConvolution(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(stock.weight.contiguous(memory_format=torch.channels_last_3d), False)
         self.bias, self._stride, self._wrap = stock.bias, stock.stride, wrap
-        self._side, self._earlier = stock._padding[0], stock._padding[4]
+        self._side: int = stock._padding[0]
+        self._earlier: int = stock._padding[4]
 
     def forward(self, frames: Tensor, earlier: Tensor | None = None) -> Tensor:
         batch, channels, count, height, width = frames.shape

@@ -96,6 +96,5 @@ def test_the_light_decoder_comes_within_a_decibel_of_a_trained_wan_autoencoder()
     with torch.no_grad():
         videos = (codec.decode(codec.encode(unseen)), light.decode(codec.encode(unseen)), seen.mean(0))
         teacher, student, mean_picture = (10 * torch.log10(4 / (video - unseen).square().mean()) for video in videos)
-    print(teacher, student, mean_picture)
     assert teacher > mean_picture + 2
     assert student > teacher - 1
