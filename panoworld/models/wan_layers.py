@@ -33,11 +33,11 @@ class CausalConvolution(nn.Module):
 
     def forward(self, frames: Tensor, earlier: Tensor | None = None) -> Tensor:
         batch, channels, count, height, width = frames.shape
-        side, weight, known = self._side, self.weight, earlier.shape[2] if earlier is not None else 0
+        side, known = self._side, earlier.shape[2] if earlier is not None else 0
         known = min(known, self._earlier)
         # Before the video all is zero, so the taps that only ever meet that are left out: two thirds, for a still.
         idle = max(self._earlier - known - count + 1, 0)
-        weight, blank = weight[:, :, idle:], self._earlier - known - idle
+        weight, blank = self.weight[:, :, idle:], self._earlier - known - idle
         if side or known or blank:
             shape = (batch, blank + known + count, height, width + 2 * side, channels)
             padded = frames.new_empty(shape).movedim(-1, 1)
