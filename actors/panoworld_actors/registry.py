@@ -89,6 +89,7 @@ def roll_back(workspace: str, name: str, alias: str) -> tuple[Version, Version]:
         if (number := present.tags.get(f"replaced.{alias}")) is None:
             raise InputError(subject, f"had no version before {present.number}", "Promote one by its number")
         earlier = find_version(f"{REGISTRY_SCHEME}{name}/{number}", workspace)
+        set_tag(workspace, present, "settled", "true")  # or a refresh that died after promoting it would do so again
         lease.confirm()
         connect(workspace).set_registered_model_alias(name, alias, number)
         return present, earlier

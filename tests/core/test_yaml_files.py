@@ -39,3 +39,9 @@ def test_a_leading_zero_is_not_octal_on_the_command_line():
 def test_a_bad_file_is_refused_with_its_cause(data, message):
     with pytest.raises(InputError, match=message):
         parse_mapping(data, "flight.yaml")
+
+
+@pytest.mark.parametrize("text", ["axes: !!bool x", "axes: !!timestamp x", "[" * 600])
+def test_misused_tags_and_deep_nesting_are_refused(text):
+    with pytest.raises(InputError, match="not valid YAML"):
+        parse_mapping(text, "log")

@@ -226,6 +226,18 @@ def test_clean_removes_only_what_no_run_recipe_or_model_refers_to(site):
     assert clean(site.workspace, [], 1, dry_run=False)["versions"] == [f"{site.dataset}/versions/000001"]
 
 
+def test_clean_leaves_what_an_unfinished_step_will_reuse(site):
+    encode = next(step for step in trained(site, 0)[0] if step.name == "encode")
+    cached = storage.list_objects(f"{site.workspace}/cache")
+    storage.delete_folder(encode.folder)
+    encode.begin()
+
+    clean(site.workspace, [], 1, dry_run=False)
+
+    assert cached
+    assert storage.list_objects(f"{site.workspace}/cache") == cached
+
+
 @pytest.mark.parametrize("source", ["s3://key:a/secret+word@bucket/raw", "s3://bucket/secret+word-of-the-user"])
 def test_a_recipe_that_holds_a_secret_is_refused_and_stored_nowhere(tmp_path, monkeypatch, source):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret+word-of-the-user")

@@ -43,7 +43,7 @@ def clean(workspace: str, datasets: Sequence[str], keep: int | None, dry_run: bo
         for name in references.unused_steps():
             sweep.step(storage.join(workspace, "steps", name))
         encodings = references.encodings()
-        for folder in _ENCODINGS:
+        for folder in () if "encode" in references.unfinished_kinds else _ENCODINGS:
             files = storage.list_objects(storage.join(workspace, folder), unfinished=True)
             sweep.files(file for file in files if file.location not in encodings)
         for root in roots:
@@ -72,7 +72,8 @@ def _clean_dataset(root: str, keep: int | None, references: "_References", sweep
     dropped = {location for location in locations[: -keep if keep else 0] if not references.names(location)}
     for location in sorted(dropped):
         sweep.version(location)
-    sweep.files(unreferenced_files(root, (one for one in all_versions(root) if one.location not in dropped)))
+    if references.unfinished_kinds.isdisjoint({"curate", "simulate"}):
+        sweep.files(unreferenced_files(root, (one for one in all_versions(root) if one.location not in dropped)))
 
 
 class _References:
@@ -83,14 +84,20 @@ class _References:
         self._all_steps, self._used_steps = storage.list_folders(self._folder("")), set[str]()
         for run in runs:
             self._add([run.request().recipe, run.state()])
+        self.unfinished_kinds = set[str]()
+        """Such a step has not yet listed the files that it made, and will want them when it resumes."""
         for file in storage.list_objects(storage.join(workspace, "recipes")):
-            self._add(step_folder(workspace, storage.read_json(file.location)))
+            definition = storage.read_json(file.location)
+            self._add(folder := step_folder(workspace, definition))
+            if not storage.exists(storage.join(folder, RESULT_FILE)):
+                self.unfinished_kinds.add(definition["settings"]["kind"])
         registered = {version.reference: version for version in registry.list_versions(workspace)}
         self._add([dict(version.tags) for version in registered.values()])
         for name in self._all_steps:
             # A model in a registry other than the one that can be asked now is taken to be there still.
-            uri = (self._read(name, RESULT_FILE) or {}).get("registry")
-            if uri and not (uri == redact(tracking_uri(workspace)) and has_database(workspace)):
+            result = self._read(name, RESULT_FILE) or {}
+            can_ask = result.get("registry") == redact(tracking_uri(workspace)) and has_database(workspace)
+            if result.get("registry") and (not can_ask or result.get("registered") in registered):
                 self._add(self._folder(name))
 
     def names(self, location: str) -> bool:

@@ -59,6 +59,11 @@ class PlannedStep:
         if storage.exists(self._result_file):
             storage.delete(self._result_file)
 
+    def forget(self) -> None:
+        """The recipe no longer stands on what this step last made, so a clean-up may remove that."""
+        if storage.exists(self._last_definition):
+            storage.delete(self._last_definition)
+
     def finish(self, result: Result, lease: Lease) -> None:
         lease.publish(RESULT_FILE, json.dumps(result, indent=2))
 

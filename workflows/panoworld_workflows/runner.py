@@ -61,7 +61,10 @@ class _Runner:
             if reason := planned.step.ends_run(self._steps, self._results, planned.workspace):
                 print(f"Nothing more to do: {reason}.", file=sys.stderr)
                 self._results[planned.name]["unchanged"] = reason
+                new_data = any(done["status"] == "ran" and "dataset" in done for done in self._results.values())
                 for later in self._plan[number:]:
+                    if new_data:
+                        later.forget()
                     self._observer.step_changed(later.name, status="unneeded")
                 break
         return self._results

@@ -49,7 +49,13 @@ def build_application(model: str, workspace: str, settings: ServingSettings, loa
     workspace = storage.absolute(workspace)
     model = model if model.startswith(REGISTRY_SCHEME) else storage.absolute(model)
     source = ModelSource(model, workspace, uuid.uuid4().hex)
-    first = source.fetch(source.version())
+    version = source.version()
+    try:
+        first = source.fetch(version)
+    except InputError:
+        if not (source.can_move and (earlier := source.last_good(of_this_launch=False))):
+            raise
+        first = earlier
     if not source.can_move:
         read_config(first.location)  # what is no bundle is refused before Ray starts
     launch = Launch(

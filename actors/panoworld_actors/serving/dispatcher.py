@@ -89,7 +89,12 @@ class Dispatcher:
 
     async def _attempt(self, ticket: _Ticket) -> bool:
         """Says whether the job has ended."""
-        job = await asyncio.to_thread(self._jobs.get, ticket.job_id)
+        try:
+            job = await asyncio.to_thread(self._jobs.get, ticket.job_id)
+        except OSError:  # an outage of storage is no fault of the job's, however long it lasts
+            log_failure("storage_failed", job=ticket.job_id)
+            await asyncio.sleep(self._settings.retry_seconds)
+            return False
         if not job or job.has_ended or ticket.failures >= _ATTEMPTS:
             error = f"The generator failed {_ATTEMPTS} times. The server's log has the cause."
             if await asyncio.to_thread(self._jobs.end, ticket.job_id, "failed", error):

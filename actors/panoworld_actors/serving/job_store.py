@@ -82,6 +82,7 @@ class JobStore:
         data = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         storage.write_bytes(self._file(job.id, job.inputs), data)
         if create_new(self._file(job.id, "job.json"), job.model_dump_json().encode()):
+            self.mark_pending(job.id)  # here, since a request whose client has gone gets no further
             return job
         storage.delete(self._file(job.id, job.inputs))
         return self.get(job.id) or self.create(job, image, plan)

@@ -101,7 +101,7 @@ def demo(
             output.show({**summary, "endpoint": url})
             print(f"Try: curl -F image=@PANORAMA.jpg -F trajectory=arc {url}/v1/videos", file=sys.stderr)
 
-        serve_until_stopped(summary["model"], folder, port, serving, announce)
+        serve_until_stopped(summary["registered"], folder, port, serving, announce)
 
 
 def load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "Recipe":

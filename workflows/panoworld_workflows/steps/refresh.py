@@ -132,6 +132,9 @@ class Promote(Registering):
         context.run.log_json("gates.json", {"champion": champion.version, "gates": verdicts})
         attempt, gates = champion.attempt(context.steps, context.results), "passed" if passed else "failed"
         version = self.add_version(context, champion.name, self.evaluation, attempt=attempt, gates=gates)
+        for key, value in {"attempt": attempt, "gates": gates}.items():
+            if version.tags.get(key) != value:  # it was judged before, under other gates
+                registry.set_tag(context.workspace, version, key, value)
         if passed:
             context.lease.confirm()
             registry.move_alias(context.workspace, version, champion.alias, only_from=champion.version)
