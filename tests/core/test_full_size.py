@@ -89,4 +89,4 @@ def test_the_benchmark_reports_each_stage_beside_stock_diffusers():
     report = bench_train(TrainBenchSettings(shape=shape, height=32, frames=5, repeats=1))
 
     assert [row["name"] for row in report["results"]] == ["panorama", "action", "memory"]
-    assert all(row["speedup"] == report["baseline"]["seconds"] / row["seconds"] for row in report["results"])
+    assert all(row["speedup"] == row["baseline"]["seconds"] / row["seconds"] for row in report["results"])

@@ -44,4 +44,4 @@ def test_a_bad_file_is_refused_with_its_cause(data, message):
 @pytest.mark.parametrize("text", ["axes: !!bool x", "axes: !!timestamp x", "[" * 600])
 def test_misused_tags_and_deep_nesting_are_refused(text):
     with pytest.raises(InputError, match="not valid YAML"):
-        parse_mapping(text, "log")
+        parse_mapping(text.encode(), "log")
