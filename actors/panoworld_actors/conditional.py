@@ -1,7 +1,9 @@
 """Writes that only one of several racing writers can win."""
 
+import base64
 import email.utils
 import functools
+import hashlib
 import os
 import time
 import uuid
@@ -29,7 +31,7 @@ class Seen:
 def create_new(location: str, data: bytes) -> bool:
     """Write `data` whole unless something is already at `location`. Says whether it was written."""
     if location.startswith(storage.S3):
-        return _request("put_object", location, Body=data, IfNoneMatch="*") is not None
+        return _put(location, data, IfNoneMatch="*")
     target = Path(location)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}{storage.PARTIAL_SUFFIX}")
@@ -61,12 +63,18 @@ def replace(location: str, seen: Seen | None, data: bytes) -> bool:
     if seen is None:
         return create_new(location, data)
     if location.startswith(storage.S3):
-        return _request("put_object", location, Body=data, IfMatch=seen.etag) is not None
+        return _put(location, data, IfMatch=seen.etag)
     with FileLock(f"{location}.lock"):
         now = look(location)
         if unchanged := now is not None and now.data == seen.data:
             storage.write_bytes(location, data)
         return unchanged
+
+
+def _put(location: str, data: bytes, **condition: str | None) -> bool:
+    # Without the digest, SeaweedFS stores an empty object when a writer dies between its headers and its body.
+    checksum = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+    return _request("put_object", location, Body=data, ContentMD5=checksum, **condition) is not None
 
 
 @functools.cache

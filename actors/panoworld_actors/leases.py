@@ -133,7 +133,8 @@ def _live_holder(seen: Seen | None) -> str | None:
 
 
 def _record(seen: Seen) -> _Record:
-    return _Record.model_validate_json(seen.data)
+    # Some stores keep an empty object of a write that its holder died in.
+    return _Record.model_validate_json(seen.data) if seen.data else _Record(holder=None)
 
 
 def _encode(record: _Record, **changes: Any) -> bytes:

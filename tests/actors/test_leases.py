@@ -108,3 +108,10 @@ def test_a_wrong_term_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv(leases.TERM_VARIABLE, "soon")
     with pytest.raises(InputError, match=leases.TERM_VARIABLE), hold(str(tmp_path), "it"):
         pass
+
+
+def test_an_empty_lease_is_free(tmp_path):
+    (tmp_path / "lease.json").touch()
+
+    with hold(str(tmp_path), "the folder"):
+        assert holder_of(str(tmp_path))
