@@ -5,7 +5,6 @@ CACHE/texts/KEY/CAPTION.safetensors     KEY names the tokenizer, the text encode
 """
 
 import functools
-import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -22,6 +21,7 @@ from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.datasets import read_frames, usable_clips
 from panoworld_actors.jobs import map_items_with_model
 from panoworld_actors.resources import model_options
+from panoworld_actors.training.feed import write_index
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ def encode(
     work: list[_ClipWork | _TextWork] = [*text_work, *clip_work]
     load = functools.partial(_load_encoder, model, profile.device)
     encoded = sum(map_items_with_model(load, work, "encode", "item", profile.workers, **model_options(profile)))
-    buffer = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(rows), buffer, compression="zstd")
-    storage.write_bytes(index, buffer.getvalue())
+    write_index(index, pa.Table.from_pylist(rows))
     return {"windows": len(rows), "encoded": encoded}
 
 
