@@ -11,6 +11,7 @@ from pathlib import Path
 import ray
 import ray.data
 from ray._private import ray_constants
+from ray.data._internal.execution.resource_manager import ResourceManager
 
 _WORKER_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -51,12 +52,14 @@ def ray_session() -> Iterator[None]:
             with environment(_scratch_home(home)):
                 ray.init(address="local", include_dashboard=False, **options)
         cleanup.callback(ray.shutdown)
-        quiet_ray_data()
+        configure_ray_data()
         yield
 
 
-def quiet_ray_data() -> None:
-    """Each job shows its own progress, in clips or updates rather than blocks."""
+def configure_ray_data() -> None:
+    # A job's first look at its share of the cluster finds nothing, and until the next it runs one task at a time.
+    ResourceManager.GLOBAL_LIMITS_UPDATE_INTERVAL_S = 0.02  # type: ignore[assignment]
+    # Each job shows its own progress, in clips or updates rather than blocks.
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False

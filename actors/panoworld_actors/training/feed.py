@@ -15,7 +15,7 @@ from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.training.order import Sample, SampleOrder
 from panoworld.training.settings import DISTILLING_STAGES, StageName, TrainingSettings
-from panoworld_actors.runtime import quiet_ray_data
+from panoworld_actors.runtime import configure_ray_data
 
 _POSES = ("posed", "has no clips with poses", "Add footage with pose logs, or simulated clips")
 _ANCHORS = ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses")
@@ -44,7 +44,7 @@ class Feed:
         They come in stretches, each read whole while the one before is in use. One streaming dataset would do, but
         whenever it is ahead its executor spins, and takes half of the training thread's time through the GIL.
         """
-        quiet_ray_data()
+        configure_ray_data()
         per_block = max(1, _BLOCK_BYTES // storage.list_objects(self.windows["latents"][0].as_py())[0].size)
         blocks = [numbers[start : start + per_block] for start in range(0, len(numbers), per_block)]
         stretches = (
