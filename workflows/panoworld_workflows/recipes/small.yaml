@@ -1,4 +1,4 @@
-# `tiny` trained for longer and jointly before it is distilled, with ablations. docs/evaluation.md has its figures.
+# `tiny` trained for longer and jointly before it is distilled, with ablations. docs/figures.md has its figures.
 extends: tiny
 name: small
 steps:
