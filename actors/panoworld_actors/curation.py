@@ -49,6 +49,11 @@ class Curation:
         return _rejections(self.version.manifest["sources"])
 
     @property
+    def to_retry(self) -> list[str]:
+        """The videos that were rejected for something that may pass."""
+        return [name for name, trace in self.version.manifest["sources"].items() if trace.get("retry")]
+
+    @property
     def counts(self) -> dict[str, int]:
         rejected = len(self.rejections)
         reused = len(self.version.manifest["sources"]) - rejected - self.processed

@@ -7,6 +7,7 @@ DATASET/lease.json                         who is writing
 """
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import json
@@ -61,6 +62,14 @@ class DatasetVersion:
     def clips(self) -> list[Clip]:
         return list(as_clips(self.index()))
 
+    @functools.cached_property
+    def longest_posed_clips(self) -> tuple[int, float] | None:
+        """The frames and step of the longest training clips that have poses."""
+        if not len(rows := self.index("train", posed=True)):
+            return None
+        (clip,) = as_clips(rows.slice(pc.list_value_length(rows["times"]).to_numpy().argmax(), 1))
+        return clip.frames, clip.step or 1.0
+
     def column(self, name: str) -> list[Any]:
         """Reads none of the rest of the index."""
         with storage.open_file(storage.join(self.root, self.manifest["index"])) as file:
@@ -101,14 +110,6 @@ def usable_clips(
         cause = f"has no {split} clips of {frames} frames or more{' with poses' * posed}"
         raise InputError(location, cause, "Add such footage, or make the dataset with the model's `clip` settings")
     return version.root, as_clips(rows, most)
-
-
-def longest_posed_clips(location: str) -> tuple[int, float] | None:
-    """The frames and step of the longest training clips that have poses."""
-    if not len(rows := open_dataset(location).index("train", posed=True)):
-        return None
-    (clip,) = as_clips(rows.slice(pc.list_value_length(rows["times"]).to_numpy().argmax(), 1))
-    return clip.frames, clip.step or 1.0
 
 
 def open_dataset(location: str) -> DatasetVersion:

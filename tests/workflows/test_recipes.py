@@ -1,9 +1,12 @@
 """Recipes and plans. None of this starts Ray."""
 
+import shutil
+
 import pytest
 
 from panoworld import InputError
 from panoworld.clips import Clip
+from panoworld.generation.bundle import Bundle
 from panoworld.yaml_files import parse_assignments
 from panoworld_actors.datasets import publish
 from panoworld_actors.leases import hold
@@ -35,6 +38,24 @@ def test_a_setting_changes_its_step_and_those_after_it(tmp_path):
     assert after["action"].reason() == f"updates changed from {before['action'].step.updates} to 7"
     assert after["memory"].reason() == "model (action) changed"
     assert "resume" in after["panorama"].reason()
+
+
+def test_the_defaults_for_generation_change_no_training(tmp_path):
+    before, after = planned(tmp_path), planned(tmp_path, "steps.base.sampling.steps=7", "steps.base.video_height=128")
+
+    assert changed(before, after) == ["evaluate", "register"]
+
+
+def test_a_finished_model_is_handed_on_with_the_recipes_defaults(tmp_path, untrained):
+    stored = {"model": str(shutil.copytree(untrained.folder, tmp_path / "model"))}
+    steps = load_recipe("tiny", parse_assignments(["steps.base.sampling.steps=7"])).steps
+
+    handed_on = Bundle.open(steps["action"].handed_on(stored, steps)["model"])
+
+    assert (handed_on.config.sampling.steps, handed_on.fingerprint) == (7, untrained.fingerprint)
+    assert Bundle.open(stored["model"]).config == untrained.config
+    same = {"model": str(handed_on.folder)}
+    assert steps["memory"].handed_on(same, steps) == same
 
 
 def test_hardware_and_names_are_no_part_of_identity(tmp_path):
@@ -103,6 +124,13 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
 def test_a_wrong_recipe_is_refused_before_anything_runs(tmp_path, assignment, message):
     with pytest.raises(InputError, match=message):
         planned(tmp_path, *assignment.split())
+
+
+def test_a_student_is_not_released_over_a_teacher_that_has_changed(tmp_path):
+    late = "steps.late={kind: train, stage: action, model: rolling, windows: encode}"
+
+    with pytest.raises(InputError, match="teacher has since changed, in the action stage"):
+        planned(tmp_path, late, "steps.register.model=late")
 
 
 def test_plan_writes_nothing(tmp_path):

@@ -1,17 +1,21 @@
 """Gates, aliases, lineage and clean-up, with a real registry. The steps that need Ray are given their results."""
 
+import contextlib
+import dataclasses
 import json
 import types
 
 import pytest
 
 from panoworld import InputError, storage
+from panoworld.curation.records import Problem, SourceRecord
 from panoworld.curation.settings import CurationSettings
 from panoworld.evaluation.gates import Gate, judge
 from panoworld.redaction import redact
 from panoworld.yaml_files import parse_assignments
-from panoworld_actors import registry
+from panoworld_actors import curation, registry
 from panoworld_actors.curation import curate
+from panoworld_actors.curation_steps import Failure
 from panoworld_actors.leases import hold
 from panoworld_actors.tracking import connect, tracked_run
 from panoworld_workflows.cleaning import clean
@@ -21,6 +25,8 @@ from panoworld_workflows.recipe import load_recipe
 from panoworld_workflows.refresh_benchmark import plant_sources
 from panoworld_workflows.runner import run_steps
 from panoworld_workflows.runs import RunRecord
+from panoworld_workflows.steps.step import Step
+from panoworld_workflows.steps.training import Encode
 from tests.support import panoworld, panoworld_json
 
 NAME = "panoworld-tiny"
@@ -51,13 +57,17 @@ def test_a_gate_knows_which_way_is_better_and_fails_without_a_figure(metric, gat
 def site(tmp_path, untrained):
     """A workspace with a champion, and three flights."""
     site = types.SimpleNamespace(workspace=str(tmp_path), footage=f"{tmp_path}/footage", bundle=str(untrained.folder))
-    with tracked_run(site.workspace, "first", "register", {"step": "register"}) as run:
-        run.log_files(site.bundle, registry.BUNDLE_ARTIFACT)
-    registry.move_alias(site.workspace, registry.add_version(site.workspace, NAME, site.bundle, run.id, {}), "champion")
+    crown(site.workspace, site.bundle)
     site.dataset = f"{tmp_path}/datasets/refresh/footage"
     site.curation = load_recipe("refresh").steps["footage"].part(CurationSettings)
     plant_sources(site.footage, site.dataset, site.curation, 3, 1)
     return site
+
+
+def crown(workspace, bundle):
+    with tracked_run(workspace, "first", "register", {"bundle": bundle}) as run:
+        run.log_files(bundle, registry.BUNDLE_ARTIFACT)
+    registry.move_alias(workspace, registry.add_version(workspace, NAME, bundle, run.id, {}), "champion")
 
 
 def planned(site, *changes):
@@ -71,7 +81,7 @@ def trained(site, gain):
     for step in steps:
         if step.name in ("champion", "promote") or step.result():
             continue
-        result = {step.step.MAKES: f"{step.folder}/made", "code": "1", "not_computed": {}}
+        result = {step.step.MAKES: f"{step.folder}/made", "code": "1"}
         result["metrics"] = {"psnr": 20 + gain * (step.name == "evaluate"), "ssim": 0.5}
         storage.copy_folder(site.bundle, f"{step.folder}/made")
         if step.name == "footage":
@@ -185,6 +195,54 @@ def test_a_wrong_refresh_is_refused_before_anything_runs(site):
     }.items():
         with pytest.raises(InputError, match=message):
             run_steps(*planned(site, change))
+
+
+def test_a_refresh_distils_again_only_if_the_champion_is_causal(site, tmp_path):
+    def trained_and_judged():
+        steps = {step.name: step for step in planned(site)[0]}
+        assert not any(step.problem for step in steps.values())
+        assert steps["evaluate"].step.model == steps["promote"].step.model
+        training = [name for name, step in steps.items() if step.step.kind in ("encode", "train")]
+        return training, steps["promote"].step.model
+
+    assert trained_and_judged() == (["encode", "finetune"], "finetune")
+
+    storage.copy_folder(site.bundle, causal := f"{tmp_path}/causal")
+    student = {"stages": ["action", "memory", "causal", "ode", "dmd"], "causal": {"latents": 1}}
+    storage.write_json(f"{causal}/panoworld.json", storage.read_json(f"{causal}/panoworld.json") | student)
+    crown(site.workspace, causal)
+
+    assert trained_and_judged() == (["encode", "finetune", "paced", "dmd", "long", "rolling"], "rolling")
+
+
+def test_a_source_that_could_not_be_read_is_tried_by_each_run_and_then_trained_on(site, monkeypatch):
+    unread = f"{site.footage}/day-000/flight-000001.mp4"
+    recipe = load_recipe("refresh", {"steps": {"footage": {"source": site.footage}}})
+    records = {
+        item.location: storage.read_json(item.location) for item in storage.list_objects(f"{site.dataset}/sources")
+    }
+    location, record = next((at, record) for at, record in records.items() if record["clips"][0]["source"] == unread)
+    storage.delete(location)
+    denied = Failure(Problem(subject=unread, cause="Permission denied", fix="Retry"), lasting=False)
+    outcomes, ran = [denied, denied, SourceRecord(**record)], []
+
+    def encode(_step, context):
+        ran.append(context.results["footage"]["clips"])
+        return {"windows": windows_index(context.folder, f"{context.folder}/latents")}
+
+    monkeypatch.setattr(curation, "curate_sources", lambda sources, *_: [(one, outcomes.pop(0)) for one in sources])
+    monkeypatch.setattr(curation, "ray_session", contextlib.nullcontext)
+    monkeypatch.setattr(Step, "NEEDS_RAY", False)
+    monkeypatch.setattr(Encode, "run", encode)
+    steps = {name: recipe.steps[name] for name in ("footage", "champion", "encode")}
+    steps["encode"] = steps["encode"].model_copy(update={"datasets": {"footage": 1}})
+    recipe = dataclasses.replace(recipe, steps=steps)
+
+    runs = [run_steps(plan(recipe, site.workspace), recipe.profile) for _ in range(4)]
+
+    assert [run["footage"]["status"] for run in runs] == ["ran", "ran", "ran", "skipped"]
+    assert [run["encode"]["status"] for run in runs] == ["ran", "skipped", "ran", "skipped"]
+    assert ran == [2, 3]
 
 
 def test_the_refresh_recipe_reuses_the_demos_data(site):

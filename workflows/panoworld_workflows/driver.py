@@ -39,10 +39,7 @@ def execute(record: RunRecord, job_id: str | None = None) -> dict[str, dict[str,
         while holder_of(cleaning_folder(record.workspace)):
             time.sleep(1)
         recipe = parse_recipe(request.recipe, f"run {record.id}")
-        steps = plan(recipe, record.workspace)
-        for step in steps:
-            journal.step_changed(step.name, kind=step.step.kind, status="pending", folder=step.folder)
-        return run_steps(steps, recipe.profile, journal)
+        return run_steps(plan(recipe, record.workspace), recipe.profile, journal)
 
 
 def _use_tracking_server(record: RunRecord) -> None:

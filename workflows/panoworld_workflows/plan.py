@@ -5,8 +5,8 @@ WORKSPACE/recipes/RECIPE/STEP.json           what the step was when it last bega
 """
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from panoworld import storage
@@ -15,6 +15,7 @@ from panoworld.settings import digest
 from panoworld_actors.leases import Lease
 from panoworld_workflows.recipe import Recipe
 from panoworld_workflows.steps.step import Result, Step
+from panoworld_workflows.steps.training import applicable
 
 RESULT_FILE = "result.json"
 
@@ -30,10 +31,17 @@ class PlannedStep:
     problem: InputError | None
     """Why it is sure to fail."""
     memory_gb: float | None
+    missing: Sequence[str] = ()
+    """What its last result lacks."""
 
     @property
     def identity(self) -> str:
         return digest(self.definition)
+
+    @property
+    def output(self) -> str:
+        """What the steps that read it know it by. They run again once what was missing is there."""
+        return digest(self.identity, self.missing) if self.missing else self.identity
 
     @property
     def folder(self) -> str:
@@ -48,27 +56,30 @@ class PlannedStep:
         return storage.join(self.workspace, "recipes", self.recipe, f"{self.name}.json")
 
     def result(self) -> Result | None:
-        """None unless the step has finished and what it made is still there."""
-        if not storage.exists(self._result_file):
-            return None
-        result: Result = storage.read_json(self._result_file)
-        return result if self.step.still_holds(result, self.workspace) else None
+        """None unless the step has finished, and all that it should make is there."""
+        result = self.last_result()
+        return (
+            result if result and not result.get("missing") and self.step.still_holds(result, self.workspace) else None
+        )
+
+    def last_result(self) -> Result:
+        return dict(storage.read_json(self._result_file)) if storage.exists(self._result_file) else {}
 
     def begin(self) -> None:
         storage.write_json(self._last_definition, self.definition)
-        if storage.exists(self._result_file):
-            storage.delete(self._result_file)
+        storage.delete(self._result_file)
 
     def forget(self) -> None:
         """The recipe no longer stands on what this step last made, so a clean-up may remove that."""
-        if storage.exists(self._last_definition):
-            storage.delete(self._last_definition)
+        storage.delete(self._last_definition)
 
     def finish(self, result: Result, lease: Lease) -> None:
         lease.publish(RESULT_FILE, json.dumps(result, indent=2))
 
     def reason(self) -> str:
         """Why an unfinished step has to run."""
+        if self.missing:
+            return f"it had to do without {self.missing[0]}" + " and others" * (len(self.missing) > 1)
         if storage.exists(self._result_file):
             return "its output is gone or incomplete"
         if not storage.exists(self._last_definition):
@@ -90,8 +101,8 @@ def step_folder(workspace: str, definition: Mapping[str, Any]) -> str:
 
 def plan(recipe: Recipe, workspace: str) -> list[PlannedStep]:
     workspace = storage.absolute(workspace)
-    planned: dict[str, PlannedStep] = {}
-    steps = {name: step.pinned(workspace) for name, step in recipe.steps.items()}
+    planned = []
+    steps = applicable({name: step.pinned(workspace) for name, step in recipe.steps.items()})
     for name, step in steps.items():
         problem = outside = memory = None
         try:
@@ -100,11 +111,18 @@ def plan(recipe: Recipe, workspace: str) -> list[PlannedStep]:
             memory = step.memory_gb(steps, recipe.profile)
         except InputError as error:
             problem = error
-        definition = {
-            "version": step.VERSION,
-            "settings": step.own_settings(),
-            "upstream": {key: [planned[other].identity for other in names] for key, names in step.upstream().items()},
-            "outside": digest(outside),
-        }
-        planned[name] = PlannedStep(name, step, recipe.name, workspace, definition, problem, memory)
-    return list(planned.values())
+        settings = step.own_settings() | step.inherited_settings(steps)
+        definition = {"version": step.VERSION, "settings": settings, "outside": digest(outside)}
+        planned.append(PlannedStep(name, step, recipe.name, workspace, definition, problem, memory))
+    return linked(planned, {})
+
+
+def linked(steps: Iterable[PlannedStep], results: Mapping[str, Result]) -> list[PlannedStep]:
+    """With the outputs that each step reads in its definition: those of `results`, or else the stored ones."""
+    done: dict[str, PlannedStep] = {}
+    for planned in steps:
+        upstream = {key: [done[name].output for name in names] for key, names in planned.step.upstream().items()}
+        planned = replace(planned, definition={**planned.definition, "upstream": upstream})
+        result = results.get(planned.name) or planned.last_result()
+        done[planned.name] = replace(planned, missing=tuple(result.get("missing", ())))
+    return list(done.values())

@@ -11,7 +11,7 @@ from panoworld.settings import digest
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.leases import hold
 from panoworld_actors.tracking import tracked_run
-from panoworld_workflows.plan import PlannedStep
+from panoworld_workflows.plan import PlannedStep, linked
 from panoworld_workflows.source_code import code_version
 from panoworld_workflows.steps.step import Context, Result, Step
 
@@ -49,25 +49,38 @@ class _Runner:
         self._results: dict[str, Result] = {}
 
     def run(self) -> dict[str, Result]:
-        for number, planned in enumerate(self._plan, 1):
+        self._announce(self._plan)
+        for number in range(1, len(self._plan) + 1):
+            planned = self._plan[number - 1]
             began, result = time.monotonic(), planned.result()
             why = planned.reason() if result is None else "already finished"
             print(f"[{number}/{len(self._plan)}] {planned.name}: {why}", file=sys.stderr)
             status, result = self._run_alone(planned) if result is None else ("skipped", result)
+            result = planned.step.handed_on(result, self._steps)
             outcome = {"status": status, "seconds": round(time.monotonic() - began, 1)}
             self._results[planned.name] = outcome | result
             links = {key: result[key] for key in (planned.step.MAKES, "mlflow") if result.get(key)}
             self._observer.step_changed(planned.name, **outcome, links=links)
+            if tuple(result.get("missing", ())) != planned.missing:
+                self._plan = linked(self._plan, self._results)
+                self._announce(self._plan[number:])
             if reason := planned.step.ends_run(self._steps, self._results, planned.workspace):
                 print(f"Nothing more to do: {reason}.", file=sys.stderr)
                 self._results[planned.name]["unchanged"] = reason
-                new_data = any(done["status"] == "ran" and "dataset" in done for done in self._results.values())
-                for later in self._plan[number:]:
-                    if new_data:
-                        later.forget()
-                    self._observer.step_changed(later.name, status="unneeded")
+                self._leave_out(self._plan[number:])
                 break
         return self._results
+
+    def _announce(self, steps: Sequence[PlannedStep]) -> None:
+        for planned in steps:
+            self._observer.step_changed(planned.name, kind=planned.step.kind, status="pending", folder=planned.folder)
+
+    def _leave_out(self, steps: Sequence[PlannedStep]) -> None:
+        new_data = any(done["status"] == "ran" and "dataset" in done for done in self._results.values())
+        for planned in steps:
+            if new_data:
+                planned.forget()
+            self._observer.step_changed(planned.name, status="unneeded")
 
     def _run_alone(self, planned: PlannedStep) -> tuple[str, Result]:
         self._observer.step_changed(planned.name, status="waiting")

@@ -21,11 +21,27 @@ steps:
     betas: [0.9, 0.95]
     caption_dropout: 0.5
     seed: 5
-  evaluate: &test {kind: evaluate, model: finetune, dataset: test_scenes, captions: false, fid_model: null}
+  # A causal champion serves its student, so that is distilled again from the tuned teacher. Any other skips these four.
+  paced: {kind: encode, model: champion, datasets: {scenes: 7, footage: 1}, paced: 2}
+  dmd: &matching
+    kind: train
+    stage: dmd
+    if_causal: true
+    model: finetune
+    windows: paced
+    updates: 90
+    learning_rate: 0.0001
+    betas: [0, 0.95]
+    matching: {critic_learning_rate: 0.001, guidance: 1}
+    caption_dropout: 0.5
+    seed: 7
+  long: {kind: encode, model: champion, datasets: {scenes: 7, footage: 1}, frames: 33, random_starts: 0, paced: 1}
+  rolling: {<<: *matching, stage: rolling, model: dmd, windows: long, updates: 36, seed: 8}
+  evaluate: &test {kind: evaluate, model: rolling, dataset: test_scenes, captions: false, fid_model: null}
   baseline: {<<: *test, model: champion}
   promote:
     kind: promote
-    model: finetune
+    model: rolling
     evaluation: evaluate
     baseline: baseline
     gates:

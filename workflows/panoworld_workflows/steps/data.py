@@ -1,7 +1,8 @@
 """Steps that make or name a dataset."""
 
+import functools
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +13,9 @@ from panoworld.simulation.raw_settings import RawFlightSettings
 from panoworld.simulation.settings import SIMULATOR_VERSION, SimulationSettings
 from panoworld.simulation.user_files import list_user_files
 from panoworld_workflows.steps.step import Context, Result, Step
+
+if TYPE_CHECKING:
+    from panoworld_actors.datasets import DatasetVersion
 
 
 class _Publishing(Step):
@@ -101,7 +105,7 @@ class Curate(_Publishing, CurationSettings):
         source = context.results[self.footage]["footage"] if self.footage else self.source
         assert source is not None
         curated = curate(source, self.dataset(context), self.part(CurationSettings))
-        return {**curated.summary(), "dataset": curated.version.location}
+        return curated.summary() | {"missing": curated.to_retry}
 
 
 class Dataset(Step):
@@ -110,16 +114,18 @@ class Dataset(Step):
 
     location: str = Field(description="A published dataset: its latest version, unless one is named.")
 
-    def outside_state(self, workspace: str) -> Any:
+    @functools.cached_property
+    def version(self) -> "DatasetVersion":
+        """The one that was planned, even if another is published during the run."""
         from panoworld_actors.datasets import open_dataset
 
-        version = open_dataset(self.location)
-        return version.location, version.manifest
+        return open_dataset(self.location)
+
+    def outside_state(self, workspace: str) -> Any:
+        return self.version.location, self.version.manifest
 
     def longest_posed_clips(self) -> tuple[int, float] | None:
-        from panoworld_actors.datasets import longest_posed_clips
-
-        return longest_posed_clips(self.location)
+        return self.version.longest_posed_clips
 
     def run(self, context: Context) -> Result:
-        return {"dataset": self.outside_state(context.workspace)[0]}
+        return {"dataset": self.version.location}

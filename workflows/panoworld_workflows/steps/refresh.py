@@ -9,7 +9,7 @@ from pydantic import Field
 from panoworld.errors import InputError
 from panoworld.evaluation.gates import Gate, Metric, judge
 from panoworld.generation.settings import CONFIG_FILE, REGISTRY_SCHEME, BundleConfig, ModelSettings
-from panoworld.models.settings import SmallBase
+from panoworld.models.settings import Chunking, SmallBase
 from panoworld.models.shapes import WanShape
 from panoworld.settings import digest
 from panoworld_actors import registry
@@ -44,10 +44,8 @@ class Champion(Step):
             with registry.downloaded(version, workspace, *_OWN_BASE_CONFIGS) as folder:
                 shape = WanShape.of_checkpoint(str(folder / _OWN_BASE))
             origin = {"small": SmallBase(**shape.model_dump(include=set(SmallBase.model_fields)))}
-        model = {key: getattr(config, key) for key in ModelSettings.model_fields}
-        return PinnedChampion.model_construct(
-            **dict(self), **model, **origin, version=version.reference, stages=config.stages
-        )
+        model = {key: getattr(config, key) for key in (*ModelSettings.model_fields, "stages", "causal")}
+        return PinnedChampion.model_construct(**dict(self), **model, **origin, version=version.reference)
 
 
 class PinnedChampion(Base):
@@ -61,6 +59,7 @@ class PinnedChampion(Base):
     watch: list[str]
     version: str
     stages: tuple[str, ...]
+    causal: Chunking | None
 
     def own_settings(self) -> dict[str, Any]:
         return {"kind": self.kind, "version": self.version}
@@ -106,6 +105,7 @@ class Promote(Registering):
     gates: dict[Metric, Gate | None] = Field(description="By metric. Null removes one that an extended recipe has.")
 
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
+        super().check(name, steps, profile)
         ours, theirs, subject = steps[self.evaluation], steps[self.baseline], f"step {name}"
         assert isinstance(ours, Evaluate)
         assert isinstance(theirs, Evaluate)

@@ -7,11 +7,15 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from panoworld import storage
+from panoworld.errors import InputError
 from panoworld.evaluation.settings import EvaluationSettings, ReferenceSettings
 from panoworld.redaction import redact
+from panoworld.training.settings import DISTILLING_STAGES
 from panoworld_actors import registry
+from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.tracking import tracking_uri
 from panoworld_workflows.steps.step import Context, Name, Result, Step, ancestors
+from panoworld_workflows.steps.training import base_of, stages_of
 
 Alias = Annotated[str, Field(pattern=r"^[\w-]+$")]
 _SETTINGS_ARTIFACT = "settings.json"
@@ -39,11 +43,8 @@ class Evaluate(Step, EvaluationSettings):
     dataset: str
     references: str | None = None
 
-    def still_holds(self, result: Result, workspace: str) -> bool:
-        # An extractor that was named but did not load is tried again.
-        return super().still_holds(result, workspace) and not any(
-            getattr(self, name) for name in result["not_computed"]
-        )
+    def inherited_settings(self, steps: Mapping[str, Step]) -> dict[str, Any]:
+        return base_of(self.model, steps).generation_defaults
 
     def run(self, context: Context) -> Result:
         from panoworld_actors.evaluate import Evaluation
@@ -51,7 +52,8 @@ class Evaluate(Step, EvaluationSettings):
         inputs = {field: context.results[names[0]][field] for field, names in self.upstream().items() if names}
         folder, settings = storage.join(context.folder, "evaluation"), self.part(EvaluationSettings)
         result = Evaluation(folder=folder, settings=settings, profile=context.profile, **inputs).run(context.run)
-        return {key: value for key, value in result.items() if key not in inputs}
+        not_loaded = [name for name in result["not_computed"] if getattr(self, name)]
+        return {key: value for key, value in result.items() if key not in inputs} | {"missing": not_loaded}
 
 
 class Registering(Step):
@@ -59,6 +61,15 @@ class Registering(Step):
     NEEDS_RAY = False
 
     model: str
+
+    def inherited_settings(self, steps: Mapping[str, Step]) -> dict[str, Any]:
+        return base_of(self.model, steps).generation_defaults
+
+    def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
+        stages = [stage for stage in stages_of(self.model, steps) if stage != "decoder"]
+        if "causal" in stages and stages[-1] not in DISTILLING_STAGES:
+            cause = f"would release a student whose teacher has since changed, in the {stages[-1]} stage"
+            raise InputError(f"step {name}", cause, "Distil it again after that, with a `dmd` stage")
 
     def outside_state(self, workspace: str) -> Any:
         return redact(tracking_uri(workspace))

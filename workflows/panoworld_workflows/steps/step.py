@@ -24,6 +24,7 @@ def _usable_as_folder(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_usable_as_folder)]
 Result = dict[str, Any]
+"""Under `missing` is whatever a passing fault kept out of it. Such a step is tried again by each run."""
 Part = TypeVar("Part", bound=Settings)
 
 
@@ -68,6 +69,10 @@ class Step(Settings):
         """Whether what this step once made is still there."""
         return storage.exists(result[self.MAKES])
 
+    def handed_on(self, result: Result, steps: Mapping[str, "Step"]) -> Result:
+        """The result as this recipe's later steps and its user get it."""
+        return result
+
     def ends_run(self, steps: Mapping[str, "Step"], results: Mapping[str, Result], workspace: str) -> str | None:
         """Asked once it has finished: why the steps after it need not run, if that is so."""
         return None
@@ -91,6 +96,10 @@ class Step(Settings):
     def own_settings(self) -> dict[str, Any]:
         """Without the names of other steps, which are no part of its identity."""
         return self.model_dump(mode="json", exclude=set(self.READS))
+
+    def inherited_settings(self, steps: Mapping[str, "Step"]) -> dict[str, Any]:
+        """Those of earlier steps that decide this one's result, and not their own."""
+        return {}
 
     def part(self, kind: type[Part]) -> Part:
         """The settings that this step inherits from `kind`."""

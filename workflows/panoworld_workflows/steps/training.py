@@ -16,14 +16,26 @@ from panoworld.models.shapes import WanShape
 from panoworld.settings import FRAMES_PER_LATENT
 from panoworld.training.footprint import Footprint
 from panoworld.training.settings import DISTILLING_STAGES, TrainingSettings, WindowSettings
+from panoworld_actors.bundles import with_defaults
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.steps.step import Context, Result, Step
 
 _checkpoint_shape = functools.cache(WanShape.of_checkpoint)
+_GENERATION_DEFAULTS = {"sampling", "video_height"}
+"""A base's settings that no weight depends on."""
 
 
-class Base(Step, ModelSettings):
+class _MakesModel(Step):
     MAKES = "model"
+
+    def base(self, steps: Mapping[str, Step]) -> "Base":
+        raise NotImplementedError
+
+    def handed_on(self, result: Result, steps: Mapping[str, Step]) -> Result:
+        return result | {"model": with_defaults(result["model"], self.base(steps).generation_defaults)}
+
+
+class Base(_MakesModel, ModelSettings):
     READS: ClassVar[Mapping[str, str]] = {"datasets": "dataset"}
 
     pretrained: str | None = Field(None, description="A Wan checkpoint: a hub name, a folder or an s3:// URI.")
@@ -39,6 +51,16 @@ class Base(Step, ModelSettings):
     @property
     def shape(self) -> WanShape:
         return WanShape.of_small(self.small) if self.small else _checkpoint_shape(self.pretrained)
+
+    @property
+    def generation_defaults(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=_GENERATION_DEFAULTS)
+
+    def base(self, steps: Mapping[str, Step]) -> "Base":
+        return self
+
+    def own_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in super().own_settings().items() if key not in _GENERATION_DEFAULTS}
 
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
         check_height(self.clip.height, self.shape.token_side, "clip.height")
@@ -94,22 +116,27 @@ class Encode(Step, WindowSettings):
         return {"windows": index, "datasets": list(datasets), "counts": counts}
 
 
-class Train(Step, TrainingSettings):
-    MAKES = "model"
+class Train(_MakesModel, TrainingSettings):
     READS: ClassVar[Mapping[str, str]] = {"model": "model", "windows": "windows"}
 
     model: str
     windows: str
+    if_causal: bool = Field(False, description="Leave this step out unless its model has a student already.")
+
+    def base(self, steps: Mapping[str, Step]) -> Base:
+        return base_of(self.model, steps)
+
+    def own_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in super().own_settings().items() if key != "if_causal"}
 
     def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
         profile.split_batch(self.batch_size, f"step {name}")
         self.check_inputs(name, steps)
 
     def check_inputs(self, name: str, steps: Mapping[str, Step]) -> None:
-        base, windows = lineage(self.model, steps)[-1], steps[self.windows]
-        if base is not lineage(windows.upstream()["model"][0], steps)[-1]:
+        base, windows = self.base(steps), steps[self.windows]
+        if base is not base_of(windows.upstream()["model"][0], steps):
             raise InputError(f"step {name}", "reads windows encoded for another base", "Encode them with its own")
-        assert isinstance(base, Base)
         trained = set(stages_of(self.model, steps))
         if self.stage in ("pretrain", "joint") and not base.small:
             raise InputError(f"step {name}", "would change a pretrained base", f"Use {self.stage} on a `small` one")
@@ -154,10 +181,9 @@ class Train(Step, TrainingSettings):
         return getattr(base, "causal", None) or first.chunking
 
     def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:
-        base = lineage(self.model, steps)[-1]
-        assert isinstance(base, Base)
         if self.stage == "decoder":
             return None
+        base = self.base(steps)
         footprint = Footprint(base.shape, base, self.stage, profile.precision, self._chunking(steps))
         return round(profile.worker_bytes(footprint, self.batch_size) / 1e9, 1)
 
@@ -189,10 +215,31 @@ def lineage(name: str, steps: Mapping[str, Step]) -> list[Step]:
     return [step, *lineage(step.model, steps)] if isinstance(step, Train) else [step]
 
 
+def base_of(name: str, steps: Mapping[str, Step]) -> Base:
+    base = lineage(name, steps)[-1]
+    assert isinstance(base, Base)
+    return base
+
+
 def stages_of(name: str, steps: Mapping[str, Step]) -> list[str]:
     """Those that trained a step's model, in order. A base that is a champion has some already."""
     *later, base = lineage(name, steps)
     return [*getattr(base, "stages", ()), *(step.stage for step in reversed(later) if isinstance(step, Train))]
+
+
+def applicable(steps: Mapping[str, Step]) -> dict[str, Step]:
+    """Without the `if_causal` stages of a model that has no student, and the windows that only they read."""
+    kept: dict[str, Step] = {}
+    left_out: dict[str, Train] = {}
+    for name, step in steps.items():
+        if passed_over := left_out.get(getattr(step, "model", "")):
+            step = step.model_copy(update={"model": passed_over.model})
+        if isinstance(step, Train) and step.if_causal and "causal" not in stages_of(step.model, kept):
+            left_out[name] = step
+        else:
+            kept[name] = step
+    unread = {step.windows for step in left_out.values()} - {getattr(step, "windows", "") for step in kept.values()}
+    return {name: step for name, step in kept.items() if name not in unread}
 
 
 def _check_posed_clips(name: str, base: Base, datasets: list[Step], with_anchors: bool) -> None:
