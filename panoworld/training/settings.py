@@ -1,7 +1,7 @@
 """What a training stage computes. Where it runs is no part of this."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -41,11 +41,16 @@ class TrainingSettings(Settings):
     decoder: LightDecoderShape = LightDecoderShape()
     seed: Seed = 0
 
-    @model_validator(mode="after")
-    def _one_length(self) -> Self:
-        if self.epochs is not None and "updates" in self.model_fields_set:
-            raise ValueError("`updates` and `epochs` are both given: set `epochs` to null to count in updates")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _one_length(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.get("updates") is None:
+            return {key: value for key, value in given.items() if key != "updates"}
+        if given.get("epochs") is not None:
+            raise ValueError("`updates` and `epochs` are both given: set one of them to null")
+        return given
 
     def for_windows(self, count: int) -> Self:
         """With `epochs` turned into updates."""

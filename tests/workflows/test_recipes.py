@@ -58,6 +58,12 @@ def test_a_finished_model_is_handed_on_with_the_recipes_defaults(tmp_path, untra
     assert steps["memory"].handed_on(same, steps) == same
 
 
+def test_null_lets_epochs_replace_inherited_updates(tmp_path):
+    steps = planned(tmp_path, "steps.action.updates=null", "steps.action.epochs=2")
+
+    assert steps["action"].step.for_windows(10).updates == 5
+
+
 def test_hardware_and_names_are_no_part_of_identity(tmp_path):
     (tmp_path / "renamed.yaml").write_text(
         "extends: tiny\nname: other\nsteps:\n  test_scenes:\n  unseen: {kind: simulate, split: test, clips: 48}\n"

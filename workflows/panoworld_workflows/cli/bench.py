@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from panoworld.errors import InputError
-from panoworld_workflows.cli.common import AsJson, Assignments, command, settings_from
+from panoworld_workflows.cli.common import AsJson, Assignments, SettingsType, command, settings_from
 
 
 def _curate(assignments: list[str] | None) -> Mapping[str, Any]:
@@ -37,19 +37,21 @@ def _simulate(assignments: list[str] | None) -> Mapping[str, Any]:
 
 def _train(assignments: list[str] | None) -> Mapping[str, Any]:
     from panoworld.benchmarks.train import TrainBenchSettings, bench_train
-    from panoworld.yaml_files import merge, parse_assignments
 
-    values = merge(TrainBenchSettings.for_this_machine().model_dump(), parse_assignments(assignments or []))
-    return bench_train(TrainBenchSettings.parse(values, "--set"))
+    return bench_train(_changed(TrainBenchSettings.for_this_machine(), assignments))
 
 
 def _speed(name: str, assignments: list[str] | None) -> Mapping[str, Any]:
     from panoworld.benchmarks import generation
     from panoworld.benchmarks.random_models import SpeedSettings
+
+    return dict(getattr(generation, f"bench_{name}")(_changed(SpeedSettings.for_this_machine(), assignments)))
+
+
+def _changed(defaults: SettingsType, assignments: list[str] | None) -> SettingsType:
     from panoworld.yaml_files import merge, parse_assignments
 
-    values = merge(SpeedSettings.for_this_machine().model_dump(), parse_assignments(assignments or []))
-    return dict(getattr(generation, f"bench_{name}")(SpeedSettings.parse(values, "--set")))
+    return defaults.parse(merge(defaults.model_dump(), parse_assignments(assignments or [])), "--set")
 
 
 def _flight(assignments: list[str] | None) -> Mapping[str, Any]:
