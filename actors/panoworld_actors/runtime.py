@@ -18,6 +18,9 @@ _WORKER_ENVIRONMENT = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # each checkpoint and each stage's end waits for the next check
     # Threads that spin while they wait starve the other workers on the machine.
     "OMP_WAIT_POLICY": "PASSIVE",
+    # Otherwise glibc gives large arrays back to the kernel, and faults them in again at every update or frame.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
 }
 _EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on 127.0.0.1
