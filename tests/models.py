@@ -7,8 +7,8 @@ import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanImageToVideoPipeline, WanTransformer3DModel
 from transformers import ByT5Tokenizer, UMT5Config, UMT5EncoderModel
 
-from panoworld.generation.bundle import OWN_BASE, Bundle
-from panoworld.generation.settings import ModelSettings
+from panoworld.generation.bundle import Bundle
+from panoworld.generation.settings import OWN_BASE, ModelSettings
 from panoworld.models.settings import SmallBase
 from panoworld.models.small_base import write_small_base
 from panoworld.simulation.flights import simulate_clip

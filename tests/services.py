@@ -18,9 +18,10 @@ import pytest
 from tests.support import background, free_port, wait_for
 
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+_unshared = subprocess.run([*PRIVATE_MOUNTS, "true"], capture_output=True, text=True)
 needs_private_mounts = pytest.mark.skipif(
-    subprocess.run([*PRIVATE_MOUNTS, "true"], capture_output=True).returncode != 0,
-    reason="this user may not make a mount namespace",
+    _unshared.returncode != 0,
+    reason=f"each node needs a mount namespace, which was refused: {_unshared.stderr.strip()}",
 )
 RAY_TOKEN = "ray-token-of-the-test-cluster"
 RAY_ENVIRONMENT = {

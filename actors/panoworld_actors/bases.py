@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from panoworld.generation.settings import ModelSettings
+from panoworld.generation.settings import OWN_BASE, ModelSettings
 from panoworld.models.settings import SmallBase
 from panoworld_actors.bundles import store_bundle
 from panoworld_actors.datasets import read_frames, usable_clips
@@ -29,7 +29,7 @@ def _pin_base(location: str, settings: ModelSettings, base: str) -> None:
 
 
 def _fit_base(location: str, settings: ModelSettings, size: SmallBase, datasets: Sequence[str]) -> None:
-    from panoworld.generation.bundle import OWN_BASE, Bundle
+    from panoworld.generation.bundle import Bundle
     from panoworld.models.small_base import write_small_base
 
     shape, clips = settings.clip, []

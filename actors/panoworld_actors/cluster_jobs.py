@@ -9,7 +9,7 @@ from typing import Any
 
 from panoworld.errors import InputError
 from panoworld.redaction import holds_secret, redact
-from panoworld_actors.runtime import environment
+from panoworld_actors.environment import environment
 
 _SECONDS_TO_STOP = "30"  # before Ray kills a job, which is long enough to release its leases
 

@@ -107,7 +107,10 @@ def dry_run(source: str, dataset: str, settings: CurationSettings) -> dict[str, 
             record = SourceRecord(problems=[survey.problem])
         elif survey:
             row |= survey.summary()
+            if not survey.expected_clips:
+                row["problem"] = f"seems too short for {settings.frames} frames. Lower `frames`, or with a log `step`."
         if record:
+            row.pop("problem", None)
             row |= {"status": "reused" if record.clips else "rejected", "expected_clips": len(record.clips)}
             row |= {} if record.clips else {"problem": str(record.problems[0])}
         videos.append(row)

@@ -29,6 +29,7 @@ from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.video import read_clip
 from panoworld.settings import Split
 from panoworld_actors.leases import Lease, hold
+from panoworld_actors.tables import as_parquet, read_table
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
@@ -77,7 +78,7 @@ class DatasetVersion:
 
     def index(self, split: Split | None = None, frames: int = 0, posed: bool = False) -> pa.Table:
         """The rows of the clips in `split` with at least `frames` frames."""
-        rows = pq.read_table(pa.BufferReader(storage.read_bytes(storage.join(self.root, self.manifest["index"]))))
+        rows = read_table(storage.join(self.root, self.manifest["index"]))
         wanted = pc.list_value_length(pc.field("times")) >= frames
         if split:
             wanted &= pc.field("split") == split
@@ -166,10 +167,8 @@ def publish(root: str, clips: Iterable[Clip], details: Mapping[str, Any]) -> Dat
 
 def publish_rows(root: str, lease: Lease, rows: pa.Table, details: Mapping[str, Any]) -> DatasetVersion:
     keys = pa.table({"source": rows["source"], "start": pc.list_element(rows["times"], 0), "id": rows["id"]})
-    buffer = pa.BufferOutputStream()
     in_order = rows.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
-    pq.write_table(in_order.combine_chunks(), buffer, compression="zstd")
-    data = buffer.getvalue()
+    data = as_parquet(in_order.combine_chunks())
     index = f"indexes/{hashlib.sha256(data).hexdigest()[:20]}.parquet"
     text = json.dumps({"format_version": FORMAT_VERSION, "index": index, "clips": len(rows), **details}, indent=2)
     manifest, latest = json.loads(text), latest_version(root)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from panoworld import storage
 from panoworld.arrays import Floats
@@ -21,7 +20,7 @@ from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.datasets import read_frames, usable_clips
 from panoworld_actors.jobs import map_items_with_model
 from panoworld_actors.resources import model_options
-from panoworld_actors.training.feed import write_index
+from panoworld_actors.tables import read_table, write_table
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,13 @@ def encode(
     work: list[_ClipWork | _TextWork] = [*text_work, *clip_work]
     load = functools.partial(_load_encoder, model, profile.device)
     encoded = sum(map_items_with_model(load, work, "encode", "item", profile.workers, **model_options(profile)))
-    write_index(index, pa.Table.from_pylist(rows))
+    write_table(index, pa.Table.from_pylist(rows))
     return {"windows": len(rows), "encoded": encoded}
 
 
 def is_cached(index: str) -> bool:
     """Whether the cache that `index` points into is still there."""
-    first = next(pq.ParquetFile(pa.BufferReader(storage.read_bytes(index))).iter_batches(1)).to_pylist()[0]
+    first = read_table(index).slice(0, 1).to_pylist()[0]
     return all(storage.exists(first[column]) for column in ("latents", "text"))
 
 

@@ -1,35 +1,26 @@
 """A manifest of videos as a Ray Data job. Running it again makes only what is missing or has changed."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
-
-from pydantic import PositiveInt
 
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.settings import CONFIG_FILE
 from panoworld.settings import digest
-from panoworld_actors.bundles import read_config
 from panoworld_actors.cluster import ClusterProfile
-from panoworld_actors.generate import GenerationSettings, VideoMaker, VideoRequest
+from panoworld_actors.generate import VideoMaker
 from panoworld_actors.jobs import map_items_with_model
-from panoworld_actors.manifests import read_manifest
 from panoworld_actors.resources import model_options, require
 from panoworld_actors.runtime import ray_session
+from panoworld_actors.video_requests import BatchSettings, VideoRequest
 
 _RECEIPT_SUFFIX = ".panoworld.json"
 _Item = tuple[int, VideoRequest]
 
 
-class BatchSettings(GenerationSettings):
-    workers: PositiveInt = 2
-
-
-def generate_many(model: str, manifest: str, settings: BatchSettings) -> dict[str, Any]:
-    """A request with bad input is reported, and the others carry on."""
-    requests = read_manifest(manifest)
-    read_config(model)
+def generate_many(model: str, requests: Mapping[int, VideoRequest], settings: BatchSettings) -> dict[str, Any]:
+    """`requests` are by line. One with bad input is reported, and the others carry on."""
     profile = ClusterProfile(workers=settings.workers, gpu=settings.device == "cuda")
     with ray_session():
         options = model_options(profile)

@@ -9,7 +9,7 @@ from typing import Any
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.media.file_sizes import read_at_most
-from panoworld_actors.generate import VideoRequest, check_outputs
+from panoworld_actors.video_requests import VideoRequest, check_outputs
 
 _LARGEST = 64 << 20
 _FIX = "Give one JSON object a line, or CSV whose first row names the columns"

@@ -6,11 +6,13 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from panoworld import storage
+from panoworld.models.settings import Tuning
 from panoworld.training.settings import PairSettings, TrainingSettings
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.jobs import map_items_with_model
 from panoworld_actors.resources import model_options
-from panoworld_actors.training.feed import Feed, write_index
+from panoworld_actors.tables import write_table
+from panoworld_actors.training.feed import Feed
 
 
 def make_pairs(model: str, windows: str, folder: str, settings: PairSettings, profile: ClusterProfile) -> str:
@@ -32,7 +34,7 @@ def make_pairs(model: str, windows: str, folder: str, settings: PairSettings, pr
         text = source["no_text" if draw.drop_caption else "text"]
         rows.append(source | {"latents": location, "text": text, "no_text": text, "dataset": folder, "weight": 1})
     index = storage.join(folder, "windows.parquet")
-    write_index(index, pa.Table.from_pylist(rows))
+    write_table(index, pa.Table.from_pylist(rows))
     return index
 
 
@@ -46,10 +48,7 @@ def _load_solver(
     from panoworld.training.samples import Batch
 
     bundle, device, feed = Bundle.open(location), torch.device(profile.device), Feed.open(windows, draws)
-    model = bundle.load_generator()
-    if profile.precision == "bf16":
-        model.use_bf16()
-    model.to(device)
+    model = bundle.load_generator().for_generation(profile.precision, Tuning()).to(device)
 
     def solve(item: tuple[int, str]) -> None:
         assert bundle.config.causal

@@ -13,7 +13,7 @@ from panoworld.errors import InputError
 from panoworld.generation.settings import CONFIG_FILE, REGISTRY_SCHEME
 from panoworld.settings import digest
 from panoworld_actors.bundles import store_bundle
-from panoworld_actors.leases import hold
+from panoworld_actors.leases import Lease, hold
 from panoworld_actors.tracking import connect, explained_failures, has_database, tracking_uri
 
 BUNDLE_ARTIFACT = "bundle"
@@ -148,13 +148,14 @@ def downloaded(version: Version, workspace: str, *files: str) -> Iterator[Path]:
 
 
 def find_version(model: str, workspace: str) -> Version:
-    from mlflow.exceptions import MlflowException
-
     reference = _REFERENCE.fullmatch(model)
     if not reference:
         raise InputError(model, "is not a registry reference", "Write models:/NAME@ALIAS or models:/NAME/VERSION")
     if not has_database(workspace):
         raise NotRegistered(model, f"there is no registry at {tracking_uri(workspace)}", _CHECK_THE_NAME)
+
+    from mlflow.exceptions import MlflowException
+
     with explained_failures():
         client = connect(workspace)
         try:
@@ -168,5 +169,5 @@ def find_version(model: str, workspace: str) -> Version:
             raise NotRegistered(model, cause, _CHECK_THE_NAME) from None
 
 
-def _lease(workspace: str, name: str) -> Any:
+def _lease(workspace: str, name: str) -> contextlib.AbstractContextManager[Lease]:
     return hold(storage.join(workspace, "registry", digest(name)), f"the registered model {name}")

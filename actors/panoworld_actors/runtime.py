@@ -5,13 +5,18 @@ import logging
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import ray
 import ray.data
 from ray._private import ray_constants
 from ray.data._internal.execution.resource_manager import ResourceManager
+
+from panoworld.errors import InputError
+from panoworld.redaction import redact
+from panoworld_actors.environment import environment
 
 _WORKER_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -44,19 +49,28 @@ def ray_session() -> Iterator[None]:
         yield
         return
     with contextlib.ExitStack() as cleanup:
-        options = {"log_to_driver": False, "logging_level": logging.ERROR}
         if os.environ.get("RAY_ADDRESS"):
-            ray.init(runtime_env={"env_vars": _WORKER_ENVIRONMENT}, **options)
+            fix = "Check that the cluster is up and RAY_AUTH_TOKEN is its token, or unset it to run on this machine"
+            _connect("RAY_ADDRESS", fix, runtime_env={"env_vars": _WORKER_ENVIRONMENT})
         else:
             home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="panoworld-ray-")))
             token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN}
             cleanup.enter_context(environment(_WORKER_ENVIRONMENT | _EMBEDDED_ENVIRONMENT | token))
             ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when ray was imported
             with environment(_scratch_home(home)):
-                ray.init(address="local", include_dashboard=False, **options)
+                fix = "Run again when this machine has free cores and memory"
+                _connect("the embedded Ray", fix, address="local", include_dashboard=False)
         cleanup.callback(ray.shutdown)
         configure_ray_data()
         yield
+
+
+def _connect(subject: str, fix: str, **options: Any) -> None:
+    try:
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+    except Exception as error:  # Ray raises a bare one when a node is slow to start
+        reason = redact(str(error) or type(error).__name__).splitlines()[0].rstrip(".")
+        raise InputError(subject, f"gave no connection ({reason})", fix) from None
 
 
 def configure_ray_data() -> None:
@@ -79,17 +93,3 @@ def _scratch_home(home: Path) -> dict[str, str]:
     kept = {name: os.environ.get(name, str(Path.home() / path)) for name, path in _FILES_IN_HOME.items()}
     user_packages = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
     return {**kept, "PYTHONUSERBASE": user_packages, "HOME": str(home)}
-
-
-@contextlib.contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

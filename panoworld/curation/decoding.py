@@ -12,7 +12,8 @@ from panoworld.curation.sources import Source
 from panoworld.media.footage import CHECKED_FRAMES, SEGMENT_FRAMES, Footage, Segment, probe_footage, read_segment
 from panoworld.media.image_folders import UNTIMED_FPS, Frames, list_frames
 from panoworld.media.images import read_frame
-from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
+from panoworld.media.layout_names import Layout
+from panoworld.media.layouts import check_equirectangular, to_equirectangular
 from panoworld.media.planes import Planes
 from panoworld.media.video import to_bt709
 

@@ -1,23 +1,15 @@
 """What to curate, and what a user can declare about a flight."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from panoworld.media.pose_logs.settings import LogSettings
+from panoworld.media.layout_names import Layout
+from panoworld.media.log_settings import LogSettings
 from panoworld.settings import ClipFrames, ClipShape, Settings, Split
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Stabilisation = Literal["none", "levelled", "locked"]
-
-
-def _known_layout(name: str) -> str:
-    # Imported here because it loads OpenCV, which reading a recipe should not.
-    from panoworld.media.layouts import Layout
-
-    if name not in get_args(Layout):
-        raise ValueError(f"{name!r} is not one of {', '.join(get_args(Layout))}")
-    return name
 
 
 class Mount(Settings):
@@ -38,7 +30,7 @@ class FlightSettings(Settings):
     mask: str | list[tuple[Share, Share, Share, Share]] = Field(
         [], description="What turns with the camera: an image that is white there, or left, top, right, bottom boxes."
     )
-    layout: Annotated[str, AfterValidator(_known_layout)] = "auto"
+    layout: Layout = "auto"
     stabilisation: Stabilisation | Literal["auto"] = "auto"
     camera: str = Field(
         "panorama_original", coerce_numbers_to_str=True, description="Picks one of several series of pictures by name."

@@ -27,6 +27,7 @@ from torch import Tensor
 from panoworld.errors import InputError
 from panoworld.generation.settings import (
     CONFIG_FILE,
+    OWN_BASE,
     REGISTRY_SCHEME,
     BundleConfig,
     ModelSettings,
@@ -43,7 +44,6 @@ from panoworld.models.text import TextEncoder
 from panoworld.models.transformer import PanoTransformer
 from panoworld.settings import digest
 
-OWN_BASE = "base"
 _LORA_FILE = "pytorch_lora_weights.safetensors"
 _LORA_LAYERS = ["to_q", "to_k", "to_v", "to_out.0", "ffn.net.0.proj", "ffn.net.2"]
 _TEACHER_FILES = {"panorama": _LORA_FILE, "action": "dprc.safetensors", "memory": "gma.safetensors"}

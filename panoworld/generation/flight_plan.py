@@ -7,7 +7,7 @@ applied to its finished frames.
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
-from panoworld.generation.settings import MAX_FRAMES
+from panoworld.generation.settings import MAX_FRAMES, Pace
 from panoworld.geometry.paths import PATH_NAMES, named_path
 from panoworld.geometry.poses import Trajectory, arc_length, interpolate
 from panoworld.geometry.sphere import rotate_panorama
@@ -26,9 +26,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str] | Trajectory | Floats
 """A path's name, a pose file, a Trajectory, or positions (N, 3) in the image's axes."""
-Pace = Literal["poses", "steady", "rescaled"]
-"""`poses`: a frame for each pose. `steady`: the poses are waypoints, flown at one step a frame. `rescaled`: a frame for
-each pose, with the path scaled to an average of one step a frame, for files whose unit of length is arbitrary."""
+
 
 # An output frame this close to a flown one, in steps, is that frame and not a blend.
 _SNAP = 0.05

@@ -25,7 +25,7 @@ from panoworld.generation.sampling import sample_clip
 from panoworld.generation.settings import Sampling, SamplingChanges
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.images import panorama_from_image, read_panorama
-from panoworld.media.layouts import Layout
+from panoworld.media.layout_names import Layout
 from panoworld.models.codecs import encode_stills, video_to_pixels
 from panoworld.models.settings import Precision, Tuning, torch_dtype
 from panoworld.models.text import pad_embeddings

@@ -12,9 +12,13 @@ from panoworld.settings import FRAMES_PER_LATENT, ClipShape, Height, Settings
 
 BUNDLE_FORMAT_VERSION = 1
 CONFIG_FILE = "panoworld.json"
+OWN_BASE = "base"
 REGISTRY_SCHEME = "models:/"
 MAX_FRAMES = 100_000
 Share = Annotated[float, Field(ge=0, le=1)]
+Pace = Literal["poses", "steady", "rescaled"]
+"""`poses`: a frame for each pose. `steady`: the poses are waypoints, flown at one step a frame. `rescaled`: a frame for
+each pose, with the path scaled to an average of one step a frame, for files whose unit of length is arbitrary."""
 
 
 class Sampling(Settings):

@@ -6,7 +6,7 @@ from typing import Any
 
 from panoworld import storage
 from panoworld.errors import InputError
-from panoworld.media.pose_logs.settings import LogSettings
+from panoworld.media.log_settings import LogSettings
 from panoworld.yaml_files import merge, parse_mapping
 
 NAMES = ("flight.yaml", "flight.yml")

@@ -18,7 +18,8 @@ from panoworld.arrays import Array, Pixels
 from panoworld.compiled import compiled
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import resize_panorama
-from panoworld.media.layouts import Layout, check_equirectangular, to_equirectangular
+from panoworld.media.layout_names import Layout
+from panoworld.media.layouts import check_equirectangular, to_equirectangular
 from panoworld.media.planes import Planes, plane_views
 from panoworld.media.video import ACCURATE, to_bt709, to_pixels
 

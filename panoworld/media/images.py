@@ -8,7 +8,8 @@ from panoworld.errors import InputError
 from panoworld.media import photo_sphere
 from panoworld.media.file_sizes import check_size, read_at_most
 from panoworld.media.image_files import MOST_PIXELS, as_rgb, decode_image, without_alpha
-from panoworld.media.layouts import Layout, check_equirectangular, check_sides, to_equirectangular
+from panoworld.media.layout_names import Layout
+from panoworld.media.layouts import check_equirectangular, check_sides, to_equirectangular
 
 LARGEST_FILE = 256 << 20
 _SHRINK = "Save it smaller, or as JPEG"

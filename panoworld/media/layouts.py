@@ -3,7 +3,7 @@
 import functools
 import statistics
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -12,22 +12,8 @@ from panoworld.arrays import Array, Floats, Pixels
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import pixel_rays, resize_panorama
 from panoworld.media import layout_clues as clues
+from panoworld.media.layout_names import Layout
 from panoworld.media.projections import CUBE_CROSS, CUBE_MAP, CUBE_STRIP, EQUIANGULAR_CUBE, DualFisheye, Projection
-
-Layout = Literal[
-    "auto",
-    "equirectangular",
-    "letterboxed",
-    "stereo_top_bottom",
-    "stereo_side_by_side",
-    "cubemap",
-    "cube_strip",
-    "cube_cross",
-    "eac",
-    "dual_fisheye_180",
-    "dual_fisheye_190",
-    "dual_fisheye_200",
-]
 
 _PROJECTIONS: dict[str, Projection] = {
     "cubemap": CUBE_MAP,

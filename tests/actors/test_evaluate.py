@@ -3,13 +3,15 @@ import json
 import pytest
 
 from panoworld import InputError, storage
+from panoworld.evaluation.settings import ABLATIONS, EvaluationSettings
 from panoworld.simulation.settings import SimulationSettings
+from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.export import export
 from panoworld_actors.simulate import simulate
 from panoworld_workflows.evaluation import evaluate_in_workspace
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
-OFFLINE = ["fid_model=null", "cluster.workers=1", "clips=6"]
+OFFLINE, ALONE = EvaluationSettings(fid_model=None, clips=6), ClusterProfile(workers=1)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,9 @@ def benchmark(ray_cluster, workspace):
 
 
 def test_a_model_that_has_not_learned_gets_no_credit_for_the_refiner(trained, benchmark, workspace):
-    result = evaluate_in_workspace(str(trained.folder), benchmark, workspace, OFFLINE, True, None, None)
+    ablating = OFFLINE.model_copy(update={"compare": (*OFFLINE.compare, *ABLATIONS)})
+
+    result = evaluate_in_workspace(str(trained.folder), benchmark, workspace, ablating, ALONE, None, None)
 
     metrics, compared = result["metrics"], result["comparisons"]
     assert metrics["direction_error"] == compared["replicated"]["direction_error"]["value"] > 30
@@ -37,10 +41,10 @@ def test_a_model_that_has_not_learned_gets_no_credit_for_the_refiner(trained, be
 
 def test_another_systems_videos_are_scored(benchmark, workspace, tmp_path):
     with pytest.raises(InputError, match="does not exist"):
-        evaluate_in_workspace("none yet", benchmark, workspace, OFFLINE, False, str(tmp_path), None)
+        evaluate_in_workspace("none yet", benchmark, workspace, OFFLINE, ALONE, str(tmp_path), None)
     export(benchmark, str(tmp_path))
 
-    result = evaluate_in_workspace("<b>the truth</b>", benchmark, workspace, OFFLINE, False, str(tmp_path), None)
+    result = evaluate_in_workspace("<b>the truth</b>", benchmark, workspace, OFFLINE, ALONE, str(tmp_path), None)
 
     assert result["metrics"]["psnr"] > 90
     assert result["metrics"]["direction_within_15"] == 1

@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 from panoworld import InputError
 from panoworld.media.pose_logs import parse_pose_log, read_pose_log
 from panoworld.media.video import read_clip
-from panoworld_actors.generate import GenerationSettings, VideoMaker, VideoRequest
-from panoworld_actors.generate_many import BatchSettings, generate_many
+from panoworld_actors.generate import VideoMaker
+from panoworld_actors.generate_many import generate_many
 from panoworld_actors.manifests import read_manifest
+from panoworld_actors.video_requests import BatchSettings, GenerationSettings, VideoRequest
 from panoworld_workflows.cli.main import app
 
 
@@ -91,7 +92,8 @@ def test_a_manifest_carries_on_past_a_bad_request_and_redoes_only_what_changed(t
     def run(last_seed):
         rows = ["image,out,seed", f"{photo},a.mp4,1", "late.png,b.mp4,2", f"{photo},c.mp4,{last_seed}"]
         (tmp_path / "videos.csv").write_text("\n".join(rows))
-        return generate_many(str(trained.folder), str(tmp_path / "videos.csv"), BatchSettings(workers=1))["videos"]
+        requests = read_manifest(str(tmp_path / "videos.csv"))
+        return generate_many(str(trained.folder), requests, BatchSettings(workers=1))["videos"]
 
     first = run(3)
     shutil.copy(photo, tmp_path / "late.png")

@@ -1,5 +1,6 @@
 """Recipes and plans. None of this starts Ray."""
 
+import os
 import shutil
 
 import pytest
@@ -153,6 +154,26 @@ def test_a_bad_file_ends_in_one_message(tmp_path):
 
     assert (finished.returncode, finished.stdout) == (1, "")
     assert finished.stderr == f"error: {tmp_path}/loop.yaml: extends itself. Remove one `extends`.\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run tiny --set steps.action.update=3",
+        "submit tiny --address head:8265",
+        "curate missing dataset",
+        "generate model --image missing.jpg --out a.mp4",
+        "generate model --manifest missing.csv",
+        "evaluate model . --set clps=1",
+        "serve missing",
+    ],
+)
+def test_a_refusal_waits_for_no_large_library(tmp_path, arguments):
+    refused = panoworld(*arguments.split(), cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+
+    imported = {line.rpartition("|")[2].strip() for line in refused.stderr.splitlines()}
+    assert "\nerror: " in refused.stderr
+    assert imported & {"typer", "torch", "ray", "mlflow", "scipy", "cv2", "av"} == {"typer"}
 
 
 @pytest.mark.parametrize("recipe", ["paper", "paper-720p"])

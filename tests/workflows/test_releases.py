@@ -25,8 +25,8 @@ from panoworld_workflows.recipe import load_recipe
 from panoworld_workflows.refresh_benchmark import plant_sources
 from panoworld_workflows.runner import run_steps
 from panoworld_workflows.runs import RunRecord
+from panoworld_workflows.steps.encode import Encode
 from panoworld_workflows.steps.step import Step
-from panoworld_workflows.steps.training import Encode
 from tests.support import panoworld, panoworld_json
 
 NAME = "panoworld-tiny"

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from panoworld import storage
 from panoworld.errors import InputError
@@ -22,6 +21,7 @@ from panoworld_actors import registry
 from panoworld_actors.dataset_cleaning import unreferenced_files
 from panoworld_actors.datasets import all_versions, delete_version, open_dataset, writing_dataset
 from panoworld_actors.leases import hold
+from panoworld_actors.tables import read_table
 from panoworld_actors.tracking import has_database, tracking_uri
 from panoworld_workflows.lineage import workspace_datasets
 from panoworld_workflows.plan import RESULT_FILE, step_folder
@@ -112,7 +112,7 @@ class _References:
         for name in self._used_steps:
             for file in storage.list_objects(self._folder(name), recursive=False):
                 if file.name.endswith(".parquet"):
-                    table = pq.read_table(pa.BufferReader(storage.read_bytes(file.location)))
+                    table = read_table(file.location)
                     locations.update(*(col.unique().to_pylist() for col in table.columns if col.type == pa.string()))
         return locations
 

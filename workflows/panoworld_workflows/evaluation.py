@@ -5,15 +5,12 @@ import uuid
 from typing import Any
 
 from panoworld import storage
-from panoworld.errors import InputError
-from panoworld.evaluation.settings import ABLATIONS, EvaluationSettings, ReferenceSettings
+from panoworld.evaluation.settings import EvaluationSettings, ReferenceSettings
 from panoworld.settings import digest
-from panoworld.yaml_files import parse_assignments
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.datasets import open_dataset
 from panoworld_actors.evaluate import Evaluation
 from panoworld_actors.references import fit_references
-from panoworld_actors.registry import fetch_model
 from panoworld_actors.resources import require_workers
 from panoworld_actors.runtime import ray_session
 from panoworld_actors.tracking import tracked_run
@@ -23,20 +20,14 @@ def evaluate_in_workspace(
     model: str,
     dataset: str,
     workspace: str,
-    assignments: list[str],
-    ablations: bool,
+    settings: EvaluationSettings,
+    profile: ClusterProfile,
     videos: str | None,
     references: str | None,
 ) -> dict[str, Any]:
-    values = parse_assignments(assignments)
-    profile = ClusterProfile.parse(values.pop("cluster", {}), "--set cluster")
-    settings = EvaluationSettings.parse(values, "--set")
-    if ablations and videos:
-        raise InputError("--ablations", "needs a model, and --videos has none", "Leave one of them out")
-    if ablations:
-        settings = settings.model_copy(update={"compare": tuple(dict.fromkeys([*settings.compare, *ABLATIONS]))})
+    """`model` is a bundle's location, or with `videos` just a name."""
     workspace, version, name = storage.absolute(workspace), open_dataset(dataset), uuid.uuid4().hex[:12]
-    model, videos = (model, storage.absolute(videos)) if videos else (fetch_model(model, workspace), None)
+    videos = videos and storage.absolute(videos)
     evaluation = Evaluation(
         model, version.location, storage.join(workspace, "evaluations", name), settings, profile, videos=videos
     )

@@ -17,9 +17,9 @@ from panoworld.settings import ClipShape, Settings
 from panoworld.yaml_files import merge, read_mapping
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_workflows.steps import KINDS
+from panoworld_workflows.steps.base import Base
 from panoworld_workflows.steps.data import Curate, Simulate
 from panoworld_workflows.steps.step import Name, Step
-from panoworld_workflows.steps.training import Base
 
 _BUILT_IN = {path.stem: str(path) for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 

@@ -33,7 +33,7 @@ from panoworld.settings import ClipShape, Settings, digest
 from panoworld.yaml_files import parse_assignments
 from panoworld_actors import registry
 from panoworld_actors.curation import curate, record_location
-from panoworld_actors.runtime import environment
+from panoworld_actors.environment import environment
 from panoworld_actors.tracking import tracked_run
 from panoworld_workflows.plan import plan
 from panoworld_workflows.recipe import load_recipe

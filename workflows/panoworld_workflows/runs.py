@@ -69,6 +69,11 @@ class RunRecord:
     def folder(self) -> str:
         return storage.join(self.workspace, "runs", self.id)
 
+    @property
+    def resuming(self) -> list[str]:
+        """Python's arguments for a process that carries the run out."""
+        return ["-P", "-m", "panoworld_workflows", "resume", self.id, f"--workspace={self.workspace}"]
+
     def request(self) -> Request:
         return Request(**storage.read_json(self._file("request.json")))
 

@@ -33,10 +33,9 @@ def submit(record: RunRecord, server: "JobServer") -> None:
     job = Job(address=server.address, id=job_id, submitted=time.time(), tracking_uri=uri if shareable else None)
     record.set_job(job)
     record.set_cancelled(False)
-    arguments = ["resume", record.id, f"--workspace={record.workspace}", "--as-job", job.id]
     labels = {"panoworld_run": record.id, "recipe": record.request().recipe["name"]}
     try:
-        server.submit(job.id, ["python", "-P", "-m", "panoworld_workflows", *arguments], PACKAGES, labels)
+        server.submit(job.id, ["python", *record.resuming, "--as-job", job.id], PACKAGES, labels)
     except InputError as error:
         record.save_state(record.state() | {"job": job.id, "status": "failed", "error": str(error)})
         raise

@@ -65,7 +65,8 @@ def bench_serve(settings: ServeBenchSettings) -> dict[str, Any]:
 
 def _random_model(folder: Path) -> str:
     """The demo's student, untrained."""
-    from panoworld.generation.bundle import OWN_BASE, Bundle
+    from panoworld.generation.bundle import Bundle
+    from panoworld.generation.settings import OWN_BASE
     from panoworld.models.settings import SmallBase
     from panoworld.models.small_base import write_small_base
     from panoworld.training.settings import TrainingSettings

@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 from panoworld.arrays import Floats
 from panoworld.errors import InputError
 from panoworld.media.images import decode_panorama
-from panoworld.media.layouts import Layout
+from panoworld.media.layout_names import Layout
 from panoworld.settings import Seed, Settings
 from panoworld_actors.serving.generator import Departure
 from panoworld_actors.serving.guard import SUBPROTOCOL

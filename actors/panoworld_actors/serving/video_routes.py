@@ -16,10 +16,11 @@ from pydantic import BaseModel, Field
 from panoworld import storage
 from panoworld.arrays import Pixels
 from panoworld.errors import InputError
-from panoworld.generation.flight_plan import FlightPlan, Pace, PathLike, plan_flight
+from panoworld.generation.flight_plan import FlightPlan, PathLike, plan_flight
+from panoworld.generation.settings import Pace
 from panoworld.geometry.paths import PATH_NAMES
 from panoworld.media.images import decode_panorama
-from panoworld.media.layouts import Layout
+from panoworld.media.layout_names import Layout
 from panoworld.media.pose_logs import LogSettings, parse_pose_log
 from panoworld.settings import Seed, digest
 from panoworld.yaml_files import parse_mapping

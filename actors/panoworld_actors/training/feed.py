@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import ray.data
 
 from panoworld import storage
@@ -16,6 +15,7 @@ from panoworld.errors import InputError
 from panoworld.training.order import Sample, SampleOrder
 from panoworld.training.settings import DISTILLING_STAGES, StageName, TrainingSettings
 from panoworld_actors.runtime import configure_ray_data
+from panoworld_actors.tables import read_table
 
 _POSES = ("posed", "has no clips with poses", "Add footage with pose logs, or simulated clips")
 _ANCHORS = ("anchored", "has no clips long enough to hold anchors and a window", "Add longer clips with poses")
@@ -33,7 +33,7 @@ class Feed:
 
     @classmethod
     def open(cls, index: str, settings: TrainingSettings) -> "Feed":
-        windows = _usable(pq.read_table(pa.BufferReader(storage.read_bytes(index))), settings.stage)
+        windows = _usable(read_table(index), settings.stage)
         groups = windows.group_by("dataset", use_threads=False).aggregate([("weight", "max"), ("weight", "count")])
         sizes, weights = (tuple(groups[name].to_pylist()) for name in ("weight_count", "weight_max"))
         return cls(windows, SampleOrder(sizes, weights, settings.seed, settings.caption_dropout))
@@ -63,12 +63,6 @@ class Feed:
         window, text, no_text = (self.windows[column][draw.window].as_py() for column in ("latents", "text", "no_text"))
         prompt = _read_text(no_text if draw.drop_caption else text)
         return Sample(storage.read_bytes(window), prompt, draw.seed, _read_text(no_text))
-
-
-def write_index(location: str, windows: pa.Table) -> None:
-    buffer = pa.BufferOutputStream()
-    pq.write_table(windows, buffer, compression="zstd")
-    storage.write_bytes(location, buffer.getvalue().to_pybytes())
 
 
 @functools.lru_cache(maxsize=8)

@@ -44,6 +44,7 @@ def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -
     refusal = None
     try:
         with progress_bar(job.settings.stage, job.settings.updates, "update") as bar:
+            bar.set_postfix_str("starting the workers")
             while not (fit.done() and messages.empty()):
                 try:
                     message = messages.get(timeout=_POLL_SECONDS)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Floats
-from panoworld.media.pose_logs.settings import AxesName
+from panoworld.media.log_settings import AxesName
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from panoworld.errors import InputError
+from panoworld.media.log_settings import Format, LogSettings
 from panoworld.media.pose_logs.cells import is_value, name_and_unit
-from panoworld.media.pose_logs.settings import Format, LogSettings
 from panoworld.media.pose_logs.tables import Table
 
 CARTESIAN, GEODETIC, COMPASS = ("x", "y", "z"), ("latitude", "longitude", "altitude"), ("east", "north", "up", "down")

@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 from panoworld.errors import InputError
+from panoworld.media.log_settings import LogSettings
 from panoworld.media.pose_logs.columns import EULER, Column, header_columns, mapped_columns
 from panoworld.media.pose_logs.samples import Samples
-from panoworld.media.pose_logs.settings import LogSettings
 from panoworld.media.pose_logs.table_logs import read_table
 from panoworld.media.pose_logs.tables import Table
 

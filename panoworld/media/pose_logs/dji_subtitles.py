@@ -7,9 +7,9 @@ import numpy as np
 
 from panoworld.arrays import Floats
 from panoworld.errors import InputError
+from panoworld.media.log_settings import LogSettings
 from panoworld.media.pose_logs.axes import AXES
 from panoworld.media.pose_logs.samples import Samples, Source, rows_with_fix
-from panoworld.media.pose_logs.settings import LogSettings
 from panoworld.media.pose_logs.tables import open_text
 
 CUE = re.compile(r"^[ \t]{0,20}(\d{1,3}:\d\d:\d\d[,.]\d{1,3}) {0,9}-->", re.MULTILINE)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from panoworld.errors import InputError
+from panoworld.media.log_settings import LogSettings
 from panoworld.media.pose_logs.cells import unix_time
 from panoworld.media.pose_logs.samples import Samples, Source, rows_with_fix
-from panoworld.media.pose_logs.settings import LogSettings
 from panoworld.media.pose_logs.tables import open_text
 
 

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Floats
 from panoworld.errors import InputError
+from panoworld.media.log_settings import Format, LogSettings
 from panoworld.media.pose_logs.axes import AXES, inverted
 from panoworld.media.pose_logs.samples import Samples, Source
-from panoworld.media.pose_logs.settings import Format, LogSettings
 from panoworld.media.pose_logs.tables import Table, open_text
 
 ORTHONORMAL_TOLERANCE = 0.02

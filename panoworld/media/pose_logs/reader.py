@@ -5,13 +5,13 @@ from pathlib import PurePosixPath
 
 from panoworld.errors import InputError
 from panoworld.media.file_sizes import check_size, read_at_most
+from panoworld.media.log_settings import Format, LogSettings
 from panoworld.media.pose_logs.dji_records import read_flight_record
 from panoworld.media.pose_logs.dji_subtitles import CUE, read_subtitles
 from panoworld.media.pose_logs.gpx import read_gpx
 from panoworld.media.pose_logs.log import PoseLog
 from panoworld.media.pose_logs.matrices import read_kitti, read_matrix_json
 from panoworld.media.pose_logs.samples import Samples, to_pose_log
-from panoworld.media.pose_logs.settings import Format, LogSettings
 from panoworld.media.pose_logs.table_logs import find_table, read_table
 from panoworld.media.pose_logs.tables import open_text
 from panoworld.media.pose_logs.ulog import MAGIC, read_ulog

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Floats
 from panoworld.errors import InputError
+from panoworld.media.log_settings import AxesName, Format, LogSettings
 from panoworld.media.pose_logs import units
 from panoworld.media.pose_logs.axes import AXES, inverted
 from panoworld.media.pose_logs.cells import SECONDS
@@ -22,7 +23,6 @@ from panoworld.media.pose_logs.columns import (
 )
 from panoworld.media.pose_logs.log import Clock
 from panoworld.media.pose_logs.samples import Samples, Source, rows_with_fix
-from panoworld.media.pose_logs.settings import AxesName, Format, LogSettings
 from panoworld.media.pose_logs.tables import Table
 
 _FORMAT_AXES: dict[Format, AxesName] = {"airsim": "ned", "unity": "unity", "dji_csv": "ned"}

@@ -8,9 +8,9 @@ import numpy as np
 from panoworld.arrays import Array, Floats
 from panoworld.errors import InputError
 from panoworld.geometry.poses import interpolate
+from panoworld.media.log_settings import LogSettings
 from panoworld.media.pose_logs.axes import AXES
 from panoworld.media.pose_logs.samples import Samples, Source
-from panoworld.media.pose_logs.settings import LogSettings
 
 MAGIC = b"ULog\x01\x12\x35"
 POSITION, ATTITUDE = "vehicle_local_position", "vehicle_attitude"

@@ -4,9 +4,9 @@ import numpy as np
 
 from panoworld.arrays import Floats
 from panoworld.errors import InputError
+from panoworld.media.log_settings import Format
 from panoworld.media.pose_logs.cells import METRES, SECONDS
 from panoworld.media.pose_logs.columns import Column
-from panoworld.media.pose_logs.settings import Format
 
 UNIX_TIMES = (9.4e8, 4.2e9)
 """Seconds: from 2000 to 2100."""

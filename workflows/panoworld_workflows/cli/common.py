@@ -33,6 +33,15 @@ def settings_from(kind: type[SettingsType], assignments: list[str] | None) -> Se
     return kind.parse(parse_assignments(assignments or []), "--set")
 
 
+def must_exist(*locations: str | None) -> None:
+    """Commands call this before they import their work, which takes seconds."""
+    from panoworld import storage
+
+    for location in filter(None, locations):
+        if not storage.exists(storage.absolute(location)):
+            raise InputError(location, "does not exist", "Check the path")
+
+
 class Output:
     """The only way to standard output while a command runs."""
 
@@ -57,7 +66,9 @@ def command(as_json: bool) -> Iterator[Output]:
         try:
             yield Output(stdout, as_json)
         except (InputError, OSError) as error:
-            print(f"error: {redact(str(error))}", file=sys.stderr)
+            # pyarrow's errors from S3 give no fix.
+            fix = " Check the bucket, the AWS_* credentials and AWS_ENDPOINT_URL." * ("AWS Error" in str(error))
+            print(f"error: {redact(str(error))}{fix}", file=sys.stderr)
             raise typer.Exit(1) from None
         finally:
             sys.stdout.flush()
@@ -69,5 +80,8 @@ def _lines(result: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             yield f"{indent}{key}:"
             yield from _lines(value, indent + "  ")
-        else:
+        elif isinstance(value, list):
+            yield f"{indent}{key}:"
+            yield from (f"{indent}  {item}" for item in value)
+        elif value is not None:
             yield f"{indent}{key}: {value:.4g}" if isinstance(value, float) else f"{indent}{key}: {value}"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from panoworld_workflows.cli.common import AsJson, Assignments, command, settings_from
+from panoworld_workflows.cli.common import AsJson, Assignments, command, must_exist, settings_from
 
 
 def curate(
@@ -20,6 +20,7 @@ def curate(
         from panoworld.curation.settings import CurationSettings
 
         settings = settings_from(CurationSettings, assignments)
+        must_exist(source)
 
         from panoworld_actors import curation
 
@@ -31,7 +32,7 @@ def curate(
         for problem in result.rejections:
             print(f"rejected: {problem}", file=sys.stderr)
         summary = result.summary()
-        output.show(summary if as_json else {key: summary[key] for key in summary if key != "rejections"})
+        output.show(summary, {key: summary[key] for key in summary if key != "rejections"})
 
 
 def export(
@@ -41,6 +42,8 @@ def export(
 ) -> None:
     """Write every clip as CLIP.mp4 and, where it has poses, CLIP.tum."""
     with command(as_json) as output:
+        must_exist(dataset)
+
         from panoworld_actors.export import export as export_dataset
 
         clips = export_dataset(dataset, folder)
@@ -52,6 +55,6 @@ def _describe(listing: dict[str, Any]) -> str:
     lines = []
     for row in listing["videos"]:
         lines.append(row["video"])
-        lines += [f"  {key}: {value or 'none'}" for key, value in row.items() if key != "video"]
+        lines += [f"  {key}: {'none' if value is None else value}" for key, value in row.items() if key != "video"]
     lines += [f"no video for {log}" for log in listing["unpaired_logs"]]
     return "\n".join([*lines, f"expected clips: about {listing['expected_clips']}"])

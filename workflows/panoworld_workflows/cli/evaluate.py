@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from panoworld_workflows.cli.common import DEFAULT_WORKSPACE, AsJson, Assignments, Workspace, command
-from panoworld_workflows.cli.models import Model
+from panoworld.errors import InputError
+from panoworld_workflows.cli.common import DEFAULT_WORKSPACE, AsJson, Assignments, Workspace, command, must_exist
+from panoworld_workflows.cli.models import Model, fetch_bundle
 
 
 def evaluate(
@@ -22,8 +23,23 @@ def evaluate(
 ) -> None:
     """Score a model on a dataset's test clips, and write a report."""
     with command(as_json) as output:
+        from panoworld.evaluation.settings import ABLATIONS, EvaluationSettings
+        from panoworld.yaml_files import parse_assignments
+        from panoworld_actors.cluster import ClusterProfile
+
+        values = parse_assignments(assignments or [])
+        profile = ClusterProfile.parse(values.pop("cluster", {}), "--set cluster")
+        settings = EvaluationSettings.parse(values, "--set")
+        if ablations and videos:
+            raise InputError("--ablations", "needs a model, and --videos has none", "Leave one of them out")
+        if ablations:
+            settings = settings.model_copy(update={"compare": tuple(dict.fromkeys([*settings.compare, *ABLATIONS]))})
+        must_exist(dataset, videos, references)
+        if not videos:
+            model = fetch_bundle(model, workspace)
+
         from panoworld_workflows.evaluation import evaluate_in_workspace
 
-        result = evaluate_in_workspace(model, dataset, workspace, assignments or [], ablations, videos, references)
+        result = evaluate_in_workspace(model, dataset, workspace, settings, profile, videos, references)
         computed = {name: value for name, value in result["metrics"].items() if value is not None}
         output.show(result, {"metrics": computed, "not computed": result["not_computed"], "report": result["report"]})

@@ -1,6 +1,6 @@
 """`panoworld generate` and `serve`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,7 @@ from panoworld_workflows.cli.common import (
     Port,
     Workspace,
     command,
+    must_exist,
     settings_from,
 )
 
@@ -52,23 +53,46 @@ def generate(
             raise InputError(f"--{next(iter(given))}", "does not go with --manifest", "Put it in the manifest")
         if manifest is None and not (image and out):
             raise InputError("generate", "needs a photo and a video", "Give --image and --out, or --manifest")
-
-        from panoworld_actors.generate import GenerationSettings, VideoMaker, VideoRequest
-        from panoworld_actors.registry import fetch_model
-
         if manifest is None:
-            request, settings = VideoRequest.parse(given, "generate"), settings_from(GenerationSettings, assignments)
-            output.show(VideoMaker(fetch_model(model, workspace), settings).make(request))
+            output.show(_generate_one(model, workspace, given, assignments))
             return
-
-        from panoworld_actors.generate_many import BatchSettings, generate_many
-
-        batch = settings_from(BatchSettings, assignments)
-        report = generate_many(fetch_model(model, workspace), manifest, batch)
+        report = _generate_many(model, workspace, manifest, assignments)
         errors = {f"line {video['line']}": video["error"] for video in report["videos"] if "error" in video}
         output.show(report, {key: value for key, value in report.items() if key != "videos"} | errors)
         if errors:
             raise InputError(manifest, f"{len(errors)} of its requests failed", "Correct them and run it again")
+
+
+def _generate_one(model: str, workspace: str, given: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:
+    from panoworld_actors.video_requests import GenerationSettings, VideoRequest
+
+    request, settings = VideoRequest.parse(given, "generate"), settings_from(GenerationSettings, assignments)
+    must_exist(request.image)
+    bundle = fetch_bundle(model, workspace)
+
+    from panoworld_actors.generate import VideoMaker
+
+    return VideoMaker(bundle, settings).make(request)
+
+
+def _generate_many(model: str, workspace: str, manifest: str, assignments: list[str] | None) -> dict[str, Any]:
+    from panoworld_actors.manifests import read_manifest
+    from panoworld_actors.video_requests import BatchSettings
+
+    settings, requests = settings_from(BatchSettings, assignments), read_manifest(manifest)
+    bundle = fetch_bundle(model, workspace)
+
+    from panoworld_actors.generate_many import generate_many
+
+    return generate_many(bundle, requests, settings)
+
+
+def fetch_bundle(model: str, workspace: str) -> str:
+    from panoworld_actors.bundles import read_config
+    from panoworld_actors.registry import fetch_model
+
+    read_config(location := fetch_model(model, workspace))
+    return location
 
 
 def serve(
@@ -80,10 +104,13 @@ def serve(
 ) -> None:
     """Serve the API and the explorer until Ctrl-C. Set PANOWORLD_API_TOKEN to require a token."""
     with command(as_json) as output:
+        from panoworld.generation.settings import REGISTRY_SCHEME
         from panoworld_actors.serving.settings import ServingSettings
 
         settings = settings_from(ServingSettings, assignments)
         settings.check_address(port)
+        if not model.startswith(REGISTRY_SCHEME):  # the server can start without its registry
+            fetch_bundle(model, workspace)
 
         from panoworld_actors.serving.application import serve_until_stopped
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from panoworld_workflows.cli.common import AsJson, Assignments, command, settings_from
+from panoworld_workflows.cli.common import AsJson, Assignments, command, must_exist, settings_from
 
 
 def poses(
@@ -15,11 +15,15 @@ def poses(
 ) -> None:
     """Print a pose log as TUM: seconds, metres, z up."""
     with command(as_json) as output:
-        from panoworld.media.flight_files import declared_log_settings
-        from panoworld.media.pose_logs import LogSettings, read_pose_log
+        from panoworld.media.log_settings import LogSettings
 
         # The `log.` that `curate` needs before these keys is allowed here too.
         changes = settings_from(LogSettings, [text.removeprefix("log.") for text in assignments or []])
+        must_exist(log)
+
+        from panoworld.media.flight_files import declared_log_settings
+        from panoworld.media.pose_logs import read_pose_log
+
         read = read_pose_log(log, declared_log_settings(log, changes))
         tum = read.trajectory.to_tum()
         print(f"{read.format}: {read.conventions}", file=sys.stderr)

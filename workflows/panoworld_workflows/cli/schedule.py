@@ -76,8 +76,7 @@ def schedule(
 
 def _run_in_child(record: "RunRecord") -> None:
     """So that no run's crash or leak ends the schedule."""
-    arguments = ["-P", "-m", "panoworld_workflows", "resume", record.id, f"--workspace={record.workspace}"]
-    with subprocess.Popen([sys.executable, *arguments]) as child:
+    with subprocess.Popen([sys.executable, *record.resuming]) as child:
         try:
             child.wait()
         except KeyboardInterrupt:

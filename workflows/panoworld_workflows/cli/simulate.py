@@ -19,8 +19,10 @@ def simulate(
             output.show(_simulate_raw(dataset, assignments))
             return
         from panoworld.simulation.settings import SimulationSettings
+        from panoworld.simulation.user_files import list_user_files
 
         settings = settings_from(SimulationSettings, assignments)
+        list_user_files(settings)  # a missing file is refused before Ray starts
 
         from panoworld_actors.runtime import ray_session
         from panoworld_actors.simulate import simulate as simulate_dataset

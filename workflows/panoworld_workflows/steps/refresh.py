@@ -8,19 +8,18 @@ from pydantic import Field
 
 from panoworld.errors import InputError
 from panoworld.evaluation.gates import Gate, Metric, judge
-from panoworld.generation.settings import CONFIG_FILE, REGISTRY_SCHEME, BundleConfig, ModelSettings
+from panoworld.generation.settings import CONFIG_FILE, OWN_BASE, REGISTRY_SCHEME, BundleConfig, ModelSettings
 from panoworld.models.settings import Chunking, SmallBase
 from panoworld.models.shapes import WanShape
 from panoworld.settings import digest
 from panoworld_actors import registry
 from panoworld_actors.cluster import ClusterProfile
+from panoworld_workflows.steps.base import Base
 from panoworld_workflows.steps.data import Curate, Simulate
 from panoworld_workflows.steps.release import Alias, Evaluate, Registering
 from panoworld_workflows.steps.step import Context, Name, Result, Step, ancestors
-from panoworld_workflows.steps.training import Base
 
-_OWN_BASE = "base"
-_OWN_BASE_CONFIGS = [f"{_OWN_BASE}/{part}/config.json" for part in ("transformer", "vae")]
+_OWN_BASE_CONFIGS = [f"{OWN_BASE}/{part}/config.json" for part in ("transformer", "vae")]
 
 
 class Champion(Step):
@@ -40,9 +39,9 @@ class Champion(Step):
         with registry.downloaded(version, workspace, CONFIG_FILE) as folder:
             config = BundleConfig.read((folder / CONFIG_FILE).read_bytes(), version.reference)
         origin: dict[str, Any] = {"pretrained": config.base.location}
-        if config.base.location == _OWN_BASE:
+        if config.base.location == OWN_BASE:
             with registry.downloaded(version, workspace, *_OWN_BASE_CONFIGS) as folder:
-                shape = WanShape.of_checkpoint(str(folder / _OWN_BASE))
+                shape = WanShape.of_checkpoint(str(folder / OWN_BASE))
             origin = {"small": SmallBase(**shape.model_dump(include=set(SmallBase.model_fields)))}
         model = {key: getattr(config, key) for key in (*ModelSettings.model_fields, "stages", "causal")}
         return PinnedChampion.model_construct(**dict(self), **model, **origin, version=version.reference)

@@ -1,122 +1,24 @@
-"""Steps that start a model, encode its data and train it."""
+"""The step that trains a model, and the chain of such steps back to its base."""
 
-import functools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field
 
 from panoworld import storage
 from panoworld.errors import InputError
-from panoworld.generation.settings import ModelSettings, check_height
-from panoworld.models.base import is_hub_name
-from panoworld.models.settings import Chunking, SmallBase
-from panoworld.models.shapes import WanShape
+from panoworld.models.settings import Chunking
 from panoworld.settings import FRAMES_PER_LATENT
 from panoworld.training.footprint import Footprint
-from panoworld.training.settings import DISTILLING_STAGES, TrainingSettings, WindowSettings
-from panoworld_actors.bundles import with_defaults
+from panoworld.training.settings import DISTILLING_STAGES, TrainingSettings
 from panoworld_actors.cluster import ClusterProfile
+from panoworld_workflows.steps.base import Base, MakesModel
+from panoworld_workflows.steps.encode import Encode
 from panoworld_workflows.steps.step import Context, Result, Step
 
-_checkpoint_shape = functools.cache(WanShape.of_checkpoint)
-_GENERATION_DEFAULTS = {"sampling", "video_height"}
-"""A base's settings that no weight depends on."""
 
-
-class _MakesModel(Step):
-    MAKES = "model"
-
-    def base(self, steps: Mapping[str, Step]) -> "Base":
-        raise NotImplementedError
-
-    def handed_on(self, result: Result, steps: Mapping[str, Step]) -> Result:
-        return result | {"model": with_defaults(result["model"], self.base(steps).generation_defaults)}
-
-
-class Base(_MakesModel, ModelSettings):
-    READS: ClassVar[Mapping[str, str]] = {"datasets": "dataset"}
-
-    pretrained: str | None = Field(None, description="A Wan checkpoint: a hub name, a folder or an s3:// URI.")
-    small: SmallBase | None = Field(None, description="In place of `pretrained`: the size of a new base.")
-    datasets: list[str] = Field([], description="What a new base's codec is fitted to.")
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if bool(self.pretrained) == bool(self.small) or bool(self.small) != bool(self.datasets):
-            raise ValueError("give `pretrained`, or else `small` with `datasets`")
-        return self
-
-    @property
-    def shape(self) -> WanShape:
-        return WanShape.of_small(self.small) if self.small else _checkpoint_shape(self.pretrained)
-
-    @property
-    def generation_defaults(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=_GENERATION_DEFAULTS)
-
-    def base(self, steps: Mapping[str, Step]) -> "Base":
-        return self
-
-    def own_settings(self) -> dict[str, Any]:
-        return {key: value for key, value in super().own_settings().items() if key not in _GENERATION_DEFAULTS}
-
-    def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
-        check_height(self.clip.height, self.shape.token_side, "clip.height")
-
-    def outside_state(self, workspace: str) -> Any:
-        if self.pretrained is None or is_hub_name(self.pretrained):
-            return None
-        return storage.list_objects(storage.absolute(self.pretrained))
-
-    def run(self, context: Context) -> Result:
-        from panoworld_actors.bases import start_from_pretrained, start_from_scratch
-
-        model, settings = storage.join(context.folder, "model"), self.part(ModelSettings)
-        if self.small:
-            start_from_scratch(
-                model, settings, self.small, [context.results[name]["dataset"] for name in self.datasets]
-            )
-        elif self.pretrained:
-            base = self.pretrained if is_hub_name(self.pretrained) else storage.absolute(self.pretrained)
-            start_from_pretrained(model, settings, base)
-        return {"model": model}
-
-
-class Encode(Step, WindowSettings):
-    MAKES = "windows"
-    READS: ClassVar[Mapping[str, str]] = {"model": "model", "datasets": "dataset"}
-
-    model: str
-    datasets: dict[str, Annotated[int, Field(ge=0, le=1000)]] = Field(description="Each with its weight in the mix.")
-
-    @field_validator("datasets")
-    @classmethod
-    def _without_zeros(cls, weights: dict[str, int]) -> dict[str, int]:
-        if not any(weights.values()):
-            raise ValueError("no dataset has a weight above 0")
-        return {name: weight for name, weight in weights.items() if weight}
-
-    def own_settings(self) -> dict[str, Any]:
-        return super().own_settings() | {"weights": list(self.datasets.values())}
-
-    def still_holds(self, result: Result, workspace: str) -> bool:
-        from panoworld_actors.encode import is_cached
-
-        return super().still_holds(result, workspace) and is_cached(result["windows"])
-
-    def run(self, context: Context) -> Result:
-        from panoworld_actors.encode import encode
-
-        datasets = {context.results[name]["dataset"]: weight for name, weight in self.datasets.items()}
-        cache, index = storage.join(context.workspace, "cache"), storage.join(context.folder, "windows.parquet")
-        model = context.results[self.model]["model"]
-        counts = encode(model, datasets, cache, index, self.part(WindowSettings), context.profile)
-        return {"windows": index, "datasets": list(datasets), "counts": counts}
-
-
-class Train(_MakesModel, TrainingSettings):
+class Train(MakesModel, TrainingSettings):
     READS: ClassVar[Mapping[str, str]] = {"model": "model", "windows": "windows"}
 
     model: str

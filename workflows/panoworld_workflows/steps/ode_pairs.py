@@ -29,6 +29,3 @@ class OdePairs(Step, PairSettings):
         model, encoded = context.results[self.model]["model"], context.results[self.windows]
         index = make_pairs(model, encoded["windows"], context.folder, self.part(PairSettings), context.profile)
         return {"windows": index, "datasets": encoded["datasets"]}
-
-
-KINDS: dict[str, type[Step]] = {"ode_pairs": OdePairs}
