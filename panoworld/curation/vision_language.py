@@ -1,5 +1,6 @@
 """Captions and quality scores from any chat model that transformers loads for images and text."""
 
+import functools
 import re
 from typing import Any
 
@@ -42,7 +43,7 @@ class VisionLanguageModel:
 
     @torch.inference_mode()
     def caption(self, clip: Pixels) -> str:
-        inputs = self._prepare(_spread(clip, self._settings.frames), CAPTION_PROMPT, "")
+        inputs = self._prepare(_spread(clip, self._settings.frames), CAPTION_PROMPT)
         tokens = self._model.generate(**inputs, max_new_tokens=self._settings.max_tokens, do_sample=False)
         return without_motion(
             self._processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
@@ -51,21 +52,37 @@ class VisionLanguageModel:
     @torch.inference_mode()
     def quality(self, clip: Pixels, aspect: str = "quality") -> float:
         """As Q-Align: the expected rating over five words, from 0 to 1, averaged over a few frames."""
-        words = [self._processor.tokenizer.encode(f" {word}", add_special_tokens=False)[0] for word in RATINGS]
-        scores = []
+        question, answer_start = f"How would you rate the {aspect} of this image?", f"The {aspect} of the image is"
+        words, scores = self._rating_tokens(answer_start), []
         for frame in _spread(clip, self._settings.scored_frames):
-            inputs = self._prepare(
-                [frame], f"How would you rate the {aspect} of this image?", f"The {aspect} of the image is"
-            )
+            inputs = self._prepare([frame], question, answer_start)
             chances = self._model(**inputs, logits_to_keep=1).logits[0, -1, words].float().softmax(0).cpu()
             scores.append(float(chances @ torch.tensor(list(RATINGS.values()))))
         return float(np.mean(scores))
 
-    def _prepare(self, frames: list[Image.Image], question: str, answer_start: str) -> Any:
-        content = [*({"type": "image"} for _ in frames), {"type": "text", "text": question}]
-        text = self._processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        text += (" " if answer_start and not text[-1].isspace() else "") + answer_start
-        return self._processor(text=[text], images=[frames], return_tensors="pt").to(self._model.device)
+    def _rating_tokens(self, answer_start: str) -> list[int]:
+        """The first token of each rating, as it is written after `answer_start`."""
+        encode = functools.partial(self._processor.tokenizer.encode, add_special_tokens=False)
+        tokens = [encode(f"{answer_start} {word}")[len(encode(answer_start))] for word in RATINGS]
+        if len(set(tokens)) < len(RATINGS):
+            cause = f"cannot score quality, since some of {', '.join(RATINGS)} begin with the same token"
+            raise InputError(str(self._settings.model), cause, "Name another model")
+        return tokens
+
+    def _prepare(self, frames: list[Image.Image], question: str, answer_start: str = "") -> Any:
+        content = [*({"type": "image", "image": frame} for frame in frames), {"type": "text", "text": question}]
+        chat = [{"role": "user", "content": content}]
+        if answer_start:
+            chat.append({"role": "assistant", "content": [{"type": "text", "text": answer_start}]})
+        inputs = self._processor.apply_chat_template(
+            chat,
+            add_generation_prompt=not answer_start,
+            continue_final_message=bool(answer_start),
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+        )
+        return inputs.to(self._model.device, self._model.dtype)
 
 
 def without_motion(text: str) -> str:
