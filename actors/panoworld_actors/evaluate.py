@@ -13,7 +13,7 @@ from panoworld.arrays import Pixels
 from panoworld.clips import Clip
 from panoworld.errors import InputError
 from panoworld.evaluation.report import animate, render_report
-from panoworld.evaluation.scoring import MODEL, UNREFINED, ScoredClip, score_clip, summarise
+from panoworld.evaluation.scoring import MODEL, ScoredClip, score_clip, summarise
 from panoworld.evaluation.settings import EvaluationSettings, ExtractorSettings
 from panoworld.media.footage import read_panoramas
 from panoworld.media.video import write_video
@@ -109,11 +109,7 @@ class Evaluation:
         def generate(clip: Clip, truth: Pixels, seed: int) -> dict[str, Pixels]:
             positions, prompt = clip.local_positions(), clip.caption if self.settings.captions else ""
             assert positions is not None
-            fly = functools.partial(flyer.fly, truth[0], positions[: len(truth)], prompt, seed)
-            variants = dict.fromkeys(name for name in (*self.settings.compare, UNREFINED) if name != "repeat")
-            videos: dict[str, Pixels] = {name: fly(name) for name in variants}
-            is_plain = not (flyer.sampling.refine_boundary or flyer.sampling.align_latents)
-            return {MODEL: videos[UNREFINED] if is_plain else fly(), **videos}
+            return flyer.fly(truth[0], positions[: len(truth)], prompt, seed, self.settings.compare)
 
         return generate
 

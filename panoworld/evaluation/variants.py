@@ -1,7 +1,8 @@
 """A model's flight, and the baselines and ablations that it is compared with. All share one seed."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import nn
 
 from panoworld.arrays import Floats, Pixels
+from panoworld.evaluation.scoring import MODEL, UNREFINED
 from panoworld.evaluation.settings import ABLATIONS, Variant
 from panoworld.generation.flight_plan import FlightPlan
 from panoworld.generation.memory import ViewBank
@@ -17,9 +19,9 @@ from panoworld.generation.pipeline import PanoWorldPipeline
 from panoworld.generation.settings import Sampling
 from panoworld.models.transformer import Anchors
 
-_UNREFINED = {"refine_boundary": False, "align_latents": False}
-_SAMPLING: dict[Variant | None, dict[str, bool]] = {
-    **dict.fromkeys(("replicated", *ABLATIONS), _UNREFINED),
+_PLAIN = {"refine_boundary": False, "align_latents": False}
+_SAMPLING: dict[str, dict[str, bool]] = {
+    **dict.fromkeys((UNREFINED, *ABLATIONS), _PLAIN),
     "aligned": {"refine_boundary": False, "align_latents": True},
     "refined_aligned": {"refine_boundary": True, "align_latents": True},
 }
@@ -42,13 +44,25 @@ class Flyer:
     pipeline: PanoWorldPipeline
     sampling: Sampling
 
-    def fly(self, photo: Pixels, positions: Floats, prompt: str, seed: int, variant: Variant | None = None) -> Pixels:
-        plan = FlightPlan.through(-positions if variant == "reversed" else positions)
-        sampling = self.sampling.model_copy(update=_SAMPLING.get(variant))
-        with self._altered(variant):
-            return np.stack(list(self.pipeline.fly(photo, plan, prompt, sampling=sampling, generator=seed)))
+    def fly(
+        self, photo: Pixels, positions: Floats, prompt: str, seed: int, compare: Iterable[Variant]
+    ) -> dict[str, Pixels]:
+        """The model's video, each variant's, and the unrefined one. Those that come to the same are flown once."""
 
-    def _altered(self, variant: Variant | None) -> contextlib.AbstractContextManager[None]:
+        @functools.cache
+        def flown(sampling: Sampling, change: str | None) -> Pixels:
+            plan = FlightPlan.through(-positions if change == "reversed" else positions)
+            with self._altered(change):
+                return np.stack(list(self.pipeline.fly(photo, plan, prompt, sampling=sampling, generator=seed)))
+
+        videos = {}
+        for name in (MODEL, *compare, UNREFINED):
+            if name != "repeat":
+                sampling = self.pipeline.config.in_effect(self.sampling.model_copy(update=_SAMPLING.get(name)))
+                videos[name] = flown(sampling, name if name in ("reversed", *ABLATIONS) else None)
+        return videos
+
+    def _altered(self, variant: str | None) -> contextlib.AbstractContextManager[None]:
         if variant in ("no_dprc", "no_gma"):
             return _swapped(self.pipeline.transformer, variant.removeprefix("no_"), nn.ModuleList())
         if variant == "random_memory":

@@ -87,13 +87,13 @@ class Flight:
         return advance_together([self], [moves])[0]
 
     def follow(self, motion: Iterable[Floats]) -> Iterator[Pixels]:
-        """A frame for each move of `motion`, which gives them (N, 3) in any numbers and is read only as needed.
+        """A frame for each move of `motion`, which gives them singly or several at a time and is read as needed.
 
         A move beyond the trained speed is flown in several steps, of which the last is shown.
         """
         step, length = self.rig.config.clip.step, self.rig.config.chunk_frames
         waiting: list[tuple[Floats, bool]] = []
-        for moves in [motion] if isinstance(motion, np.ndarray) and motion.ndim == 2 else motion:
+        for moves in motion:
             for move in _checked(moves, MOST_STEPS_IN_A_MOVE * step):
                 parts = max(1, int(np.ceil(np.linalg.norm(move) / (_SPEED_SLACK * step))))
                 waiting += [(move / parts, part == parts - 1) for part in range(parts)]
@@ -224,7 +224,7 @@ def _batched(recalled: Sequence[Anchors | None], centres: Tensor) -> Anchors | N
 
 def _checked(moves: Floats, longest: float) -> Floats:
     try:
-        moves = np.asarray(moves, np.float64)
+        moves = np.array(moves, np.float64, ndmin=2)
     except (TypeError, ValueError):
         moves = np.empty(0)
     if moves.shape[1:] != (3,) or not np.isfinite(moves).all():

@@ -128,7 +128,7 @@ class PanoWorldPipeline:
     ) -> Iterator[Pixels]:
         """Yield the photo, and then an RGB frame for each move. `motion` is read only as frames are taken.
 
-        It gives moves (N, 3) in any numbers: metres from one frame to the next, in the photo's axes.
+        It gives moves (3,), or several at a time (N, 3): metres from one frame to the next, in the photo's axes.
         """
         first = _read(image, self.config.default_height, layout)
         return itertools.chain([first], self.start_flight(first, prompt, seed).follow(motion))
@@ -160,7 +160,7 @@ class PanoWorldPipeline:
         generator: torch.Generator | int | None = None,
     ) -> Iterator[Pixels]:
         """Yield RGB frames the size of `first` as they are made, so that memory does not grow with length."""
-        photo, sampling = self._fitted(first), sampling or self.config.sampling
+        photo, sampling = self._fitted(first), self.config.in_effect(sampling or self.config.sampling)
         if isinstance(generator, int):
             generator = torch.Generator().manual_seed(generator)
         if len(plan.waypoints) == 1:
@@ -188,9 +188,7 @@ class PanoWorldPipeline:
         return FlightRig(self.config, lambda: self.bundle.fingerprint, *parts, self.device)
 
     def _refiner(self, photo: Pixels, frames: Pixels, positions: Floats, sampling: Sampling) -> BoundaryRefiner | None:
-        # The refiner takes the frames for panoramas that follow the path.
-        refines = sampling.refine_boundary and "action" in self.config.stages and self.config.architecture.wrap != "off"
-        return BoundaryRefiner(photo, frames, positions) if refines else None
+        return BoundaryRefiner(photo, frames, positions) if sampling.refine_boundary else None
 
     def _chunk_by_chunk(
         self, photo: Pixels, waypoints: Floats, prompt: str, sampling: Sampling, rng: torch.Generator | None

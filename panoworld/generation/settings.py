@@ -79,6 +79,13 @@ class BundleConfig(ModelSettings):
     def default_height(self) -> int:
         return self.video_height or self.clip.height
 
+    def in_effect(self, sampling: Sampling) -> Sampling:
+        """With what this model cannot use turned off."""
+        # The refiner takes the frames for panoramas that follow the path.
+        refines = sampling.refine_boundary and "action" in self.stages and self.architecture.wrap != "off"
+        aligns = sampling.align_latents and not self.causal
+        return sampling.model_copy(update={"refine_boundary": refines, "align_latents": aligns})
+
     @classmethod
     def read(cls, data: bytes, bundle: str) -> Self:
         try:

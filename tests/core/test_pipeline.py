@@ -9,14 +9,15 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from panoworld import InputError, PanoWorldPipeline, storage
+from panoworld.evaluation.variants import Flyer
 from panoworld.generation.bundle import Bundle
-from panoworld.generation.flight_plan import plan_flight
+from panoworld.generation.flight_plan import FlightPlan, plan_flight
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.settings import AnchorRule
 from panoworld.geometry.paths import PATH_NAMES, named_path
 from panoworld.geometry.poses import Trajectory
 from panoworld.settings import ClipShape
-from tests.models import CPU, wan_bundle
+from tests.models import CPU, simulated, wan_bundle
 
 
 @pytest.fixture(scope="module")
@@ -186,6 +187,19 @@ print(PanoWorldPipeline.from_pretrained({str(trained.folder)!r})(Image.open({str
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
     assert finished.stdout.strip() == "(1, 9, 32, 64, 3)", finished.stderr
+
+
+@pytest.mark.parametrize(("model", "flights"), [("untrained", 3), ("trained", 5), ("student", 3)])
+def test_variants_that_come_to_the_same_are_flown_once(model, flights, request):
+    pipeline = PanoWorldPipeline(request.getfixturevalue(model))
+    photo, path = simulated(0, 5)[1][0], named_path("forward", 13, 0.15)
+    compare = ["repeat", "reversed", "aligned", "refined_aligned"]
+
+    videos = Flyer(pipeline, pipeline.config.sampling).fly(photo, path, "", 0, compare)
+
+    assert list(videos) == ["model", *compare[1:], "replicated"]
+    assert len(set(map(id, videos.values()))) == flights
+    assert np.array_equal(videos["model"], list(pipeline.fly(photo, FlightPlan.through(path), generator=0)))
 
 
 def test_a_height_between_whole_tokens_is_resized(pipeline, photo):

@@ -271,8 +271,9 @@ def test_a_chunk_that_fails_leaves_the_flight_as_it_was(pipeline, first, monkeyp
     assert np.array_equal(flight.advance(FORWARD), pipeline.start_flight(first).advance(FORWARD))
 
 
-def test_moves_may_come_as_one_array_and_a_wrong_start_is_named(pipeline, photo, first):
-    assert len(list(pipeline.stream(photo, FORWARD))) == 5
+def test_moves_may_come_singly_and_a_wrong_start_is_named(pipeline, photo, first):
+    for singly in (FORWARD, map(tuple, FORWARD)):
+        assert np.array_equal(list(pipeline.stream(photo, singly)), list(pipeline.stream(photo, [FORWARD])))
     for arguments, subject in [((photo,), "first"), ((first, None), "prompt"), ((first, "", 1.5), "seed")]:
         with pytest.raises(InputError, match=f"^{subject}"):
             pipeline.start_flight(*arguments)
