@@ -1,10 +1,9 @@
 """A dataset's record of one clip."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Floats
-from panoworld.geometry.poses import Trajectory
+from panoworld.geometry.poses import Trajectory, about_up
 from panoworld.settings import Settings, Split
 
 
@@ -31,7 +30,7 @@ class Clip(Settings):
     def trajectory(self) -> Trajectory | None:
         if self.positions is None:
             return None
-        headings = Rotation.from_rotvec(np.tile([0.0, 0.0, self.heading], (self.frames, 1)))
+        headings = about_up(np.full(self.frames, self.heading))
         return Trajectory(np.array(self.times), np.array(self.positions), headings)
 
     def local_positions(self) -> Floats | None:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from panoworld.errors import InputError
+from panoworld.media.file_sizes import read_at_most
 
 _LARGEST_FILE = 1 << 20
 _PASTED_SPACES = re.compile(rb"(?:^|(?<=[:-]))(?: |\xc2\xa0)+", re.MULTILINE)
@@ -14,8 +15,6 @@ _PASTED_SPACES = re.compile(rb"(?:^|(?<=[:-]))(?: |\xc2\xa0)+", re.MULTILINE)
 
 
 def read_mapping(location: str) -> dict[str, Any]:
-    from panoworld.media.file_sizes import read_at_most
-
     return parse_mapping(read_at_most(location, _LARGEST_FILE, "Name a YAML file of settings"), location)
 
 

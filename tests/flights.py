@@ -10,10 +10,9 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from panoworld.curation.decoding import probe_source
 from panoworld.curation.planning import plan_flight
-from panoworld.curation.rotations import about_up
 from panoworld.curation.scan import join_scans, scan_segment
 from panoworld.curation.sources import find_sources
-from panoworld.geometry.poses import arc_length, interpolate
+from panoworld.geometry.poses import about_up, arc_length, interpolate
 from panoworld.media.video import ACCURATE, write_video
 from panoworld.simulation.raw_flights import record_log
 from panoworld.simulation.raw_settings import RawFlightSettings

@@ -10,21 +10,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from panoworld.arrays import Array, Floats
-from panoworld.curation.rotations import (
-    UP,
-    about_up,
-    best_rotation,
-    chain,
-    headings,
-    robust_deviation,
-    turns_between,
-    unit,
-)
+from panoworld.curation.rotations import UP, best_rotation, chain, headings, robust_deviation, turns_between
 from panoworld.curation.scan import Scan
 from panoworld.curation.settings import Stabilisation
 from panoworld.curation.smoothing import kalman_separate
 from panoworld.curation.tracking import PHASE_VARIANCE
-from panoworld.geometry.poses import Trajectory, interpolate
+from panoworld.geometry.poses import Trajectory, about_up, interpolate
+from panoworld.geometry.sphere import unit
 
 _PICTURE_NOISE_MARGIN = 3.0
 """Compression moves whole regions together, so the pictures' noise may be this many times the tracker's variance."""

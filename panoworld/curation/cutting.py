@@ -13,13 +13,14 @@ from panoworld.curation.exposure import check_exposure
 from panoworld.curation.positions import Piece
 from panoworld.curation.records import Problem
 from panoworld.curation.resampling import space_evenly, window_starts
-from panoworld.curation.rotations import about_up, headings, unit
+from panoworld.curation.rotations import headings
 from panoworld.curation.scan import Scan
 from panoworld.curation.settings import CurationSettings
 from panoworld.curation.sources import Source
 from panoworld.curation.tracking import PHASE_VARIANCE
 from panoworld.errors import InputError
-from panoworld.geometry.poses import arc_length, interpolate
+from panoworld.geometry.poses import about_up, arc_length, interpolate
+from panoworld.geometry.sphere import unit
 from panoworld.settings import digest
 
 _HOVER_NOISES = 2.0

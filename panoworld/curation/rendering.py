@@ -5,16 +5,16 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 
-import cv2
 from scipy.spatial.transform import Rotation
 
 from panoworld import storage
 from panoworld.curation.cutting import ClipPlan
 from panoworld.curation.scan import copies_location
+from panoworld.media.jpeg import encode_jpeg
 from panoworld.media.planes import Planes
 
 _PREVIEW_HEIGHT = 120
-_PREVIEW_QUALITY = (cv2.IMWRITE_JPEG_QUALITY, 75)
+_PREVIEW_QUALITY = 75
 
 
 def render_clip(plan: ClipPlan, scratch: str) -> Iterator[Planes]:
@@ -36,10 +36,8 @@ def render_previews(plan: ClipPlan, scratch: str) -> list[str]:
     with _copies(plan, scratch) as read:
         frames = [read(row) for row in rows]
     frames += [_steady(frame, plan, row) for frame, row in zip(frames, rows, strict=True)]
-    small = (cv2.cvtColor(frame.resized(_PREVIEW_HEIGHT).to_rgb(), cv2.COLOR_RGB2BGR) for frame in frames)
-    return [
-        base64.b64encode(cv2.imencode(".jpg", picture, _PREVIEW_QUALITY)[1].tobytes()).decode() for picture in small
-    ]
+    small = (frame.resized(_PREVIEW_HEIGHT).to_rgb() for frame in frames)
+    return [base64.b64encode(encode_jpeg(picture, _PREVIEW_QUALITY)).decode() for picture in small]
 
 
 def _steady(frame: Planes, plan: ClipPlan, row: int) -> Planes:

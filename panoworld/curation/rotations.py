@@ -42,19 +42,10 @@ def headings(attitudes: Rotation) -> Floats:
     return cast(Floats, np.arctan2(forward[..., 1], forward[..., 0]))
 
 
-def about_up(angles: Floats | float) -> Rotation:
-    return Rotation.from_rotvec(np.multiply.outer(angles, UP))
-
-
 def best_rotation(products: Floats) -> Rotation:
     """The R that brings each b closest to its a, given the sum of a·bᵀ."""
     left, _, right = np.linalg.svd(products)
     return Rotation.from_matrix(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right)
-
-
-def unit(vectors: Floats) -> Floats:
-    """Zero vectors stay zero."""
-    return cast(Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
 
 
 def rms(vectors: Floats) -> float:

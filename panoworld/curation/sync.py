@@ -11,10 +11,11 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from panoworld.arrays import Array, Floats
 from panoworld.curation.positions import CleanPath
-from panoworld.curation.rotations import about_up, best_rotation, chain, headings, unit
+from panoworld.curation.rotations import best_rotation, chain, headings
 from panoworld.curation.scan import Scan
 from panoworld.curation.tracking import PHASE_VARIANCE
-from panoworld.geometry.poses import Trajectory, interpolate
+from panoworld.geometry.poses import Trajectory, about_up, interpolate
+from panoworld.geometry.sphere import unit
 
 LEAST_CONFIDENCE = 0.4
 _GRID = 0.025

@@ -14,7 +14,7 @@ from panoworld.curation.settings import Captioner
 from panoworld.errors import InputError
 from panoworld.evaluation.references import References
 from panoworld.evaluation.settings import ExtractorSettings
-from panoworld.geometry.sphere import sample_panorama
+from panoworld.geometry.sphere import sample_panorama, unit
 from panoworld.models.base import is_hub_name, local_folder
 
 _SCORED_FRAMES = 8
@@ -105,7 +105,7 @@ def _face_rays(side: int) -> Floats:
     ahead = np.ones_like(up)
     sides = [(ahead, left, up), (-left, ahead, up), (-ahead, -left, up), (left, -ahead, up)]
     rays = np.moveaxis(np.array([*sides, (-up, left, ahead), (up, left, -ahead)], np.float32), 1, -1)
-    return np.asarray(rays / np.linalg.norm(rays, axis=-1, keepdims=True))
+    return unit(rays)
 
 
 def _spread(video: Pixels, count: int) -> Pixels:

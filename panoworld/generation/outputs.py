@@ -1,16 +1,14 @@
 """The files that a generated flight becomes: a 360° video, its poses, and a flat view."""
 
-from collections.abc import Iterable, Iterator
-
-import av
-from av.video.reformatter import VideoReformatter
+import functools
+from collections.abc import Iterable
 
 from panoworld import storage
-from panoworld.arrays import Pixels
+from panoworld.arrays import Floats, Pixels
 from panoworld.generation.flight_plan import FlightPlan
 from panoworld.geometry.sphere import sample_panorama
 from panoworld.media.projections import pinhole_rays
-from panoworld.media.video import PLAYBACK_FPS, to_pixels, write_video
+from panoworld.media.video import PLAYBACK_FPS, decode_video, write_video
 
 FLAT_DEGREES = 90
 
@@ -23,14 +21,16 @@ def write_outputs(
     if poses:
         storage.write_bytes(poses, plan.poses(PLAYBACK_FPS).to_tum().encode())
     if flat:
-        write_video(flat, _views_ahead(video), panoramic=False)
+        with storage.open_file(video) as file:
+            write_video(flat, map(_view_ahead, decode_video(file)), panoramic=False)
 
 
-def _views_ahead(video: str) -> Iterator[Pixels]:
+def _view_ahead(frame: Pixels) -> Pixels:
+    return sample_panorama(frame, _flat_rays(len(frame)))
+
+
+@functools.lru_cache(maxsize=2)
+def _flat_rays(height: int) -> Floats:
     """16:9, about as wide as the panorama is high, which is twice the detail that it holds."""
-    converter = VideoReformatter()
-    with storage.open_file(video) as file, av.open(file, "r") as container:
-        unit = max(round(container.streams.video[0].codec_context.height / 32), 4)
-        rays = pinhole_rays(18 * unit, 32 * unit, FLAT_DEGREES)
-        for frame in container.decode(video=0):
-            yield sample_panorama(to_pixels(frame, converter), rays)
+    unit = max(round(height / 32), 4)
+    return pinhole_rays(18 * unit, 32 * unit, FLAT_DEGREES)

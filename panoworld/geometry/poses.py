@@ -45,6 +45,11 @@ class Trajectory:
         return "".join(line.format(*row) for row in rows + 0.0)
 
 
+def about_up(angles: Floats | float) -> Rotation:
+    """Turns to the left, in radians."""
+    return Rotation.from_rotvec(np.multiply.outer(angles, [0.0, 0.0, 1.0]))
+
+
 def interpolate(at: Floats, knots: Floats, points: Floats) -> Floats:
     """Points (N, D) given at increasing `knots`, linearly interpolated."""
     return np.stack([np.interp(at, knots, axis) for axis in points.T], axis=-1)

@@ -27,12 +27,20 @@ def latitude_weights(height: int) -> Floats:
     return cast(Floats, weights / weights.mean())
 
 
-def pixels_to_rays(columns: Floats, rows: Floats, height: int, width: int) -> Floats:
-    """Unit directions (..., 3) through the given pixel coordinates."""
-    longitude = (0.5 - (columns + 0.5) / width) * 2 * np.pi
-    latitude = (0.5 - (rows + 0.5) / height) * np.pi
+def unit(vectors: Floats) -> Floats:
+    """Zero vectors stay zero."""
+    return cast(Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+
+
+def direction(longitude: Floats | float, latitude: Floats | float) -> Floats:
+    """Unit vectors (..., 3), from radians left of +x and above the horizon."""
     level = np.cos(latitude)
     return np.stack([level * np.cos(longitude), level * np.sin(longitude), np.sin(latitude)], axis=-1)
+
+
+def pixels_to_rays(columns: Floats, rows: Floats, height: int, width: int) -> Floats:
+    """Unit directions (..., 3) through the given pixel coordinates."""
+    return direction((0.5 - (columns + 0.5) / width) * 2 * np.pi, (0.5 - (rows + 0.5) / height) * np.pi)
 
 
 def rays_to_pixels(rays: Floats, height: int, width: int) -> tuple[Floats, Floats]:

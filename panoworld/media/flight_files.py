@@ -7,7 +7,7 @@ from typing import Any
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.media.log_settings import LogSettings
-from panoworld.yaml_files import merge, parse_mapping
+from panoworld.yaml_files import merge, read_mapping
 
 NAMES = ("flight.yaml", "flight.yml")
 
@@ -25,12 +25,8 @@ class FlightFiles:
     @classmethod
     def beside(cls, location: str) -> "FlightFiles":
         """The flight files of one file's folder and of the folders above it, found without listing any below."""
-        from pyarrow import fs
-
         folder = storage.parent(storage.absolute(location)) or "/"
-        filesystem, path = storage.resolve(folder)
-        found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        locations = [storage.join(folder, info.base_name) for info in found if info.is_file]
+        locations = [item.location for item in storage.list_objects(folder, recursive=False)]
         while (folder := storage.parent(folder)) not in ("", storage.parent(storage.S3)):
             # A user may have the right to read one folder and none above it.
             with contextlib.suppress(OSError):
@@ -51,7 +47,7 @@ class FlightFiles:
         values: dict[str, Any] = {}
         for file in self.applying_to(location):
             if file not in self._values:
-                self._values[file] = parse_mapping(storage.read_bytes(file), file)
+                self._values[file] = read_mapping(file)
             values = merge(values, self._values[file])
         return values
 

@@ -21,7 +21,7 @@ from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.layout_names import Layout
 from panoworld.media.layouts import check_equirectangular, to_equirectangular
 from panoworld.media.planes import Planes, plane_views
-from panoworld.media.video import ACCURATE, to_bt709, to_pixels
+from panoworld.media.video import to_bt709, to_pixels
 
 SEGMENT_FRAMES = 300
 LARGEST_FRAME = 8192 * 8192
@@ -160,8 +160,7 @@ def _to_planes(frame: av.VideoFrame, layout: Layout, height: int, converter: Vid
 
 
 def _to_rgb(frame: av.VideoFrame, height: int) -> Pixels:
-    rgb = _shrunk(frame, height).reformat(format="rgb24", interpolation=ACCURATE, threads=1)
-    return cast(Pixels, rgb.to_ndarray())
+    return to_pixels(_shrunk(frame, height), VideoReformatter())
 
 
 def _shrunk(frame: av.VideoFrame, height: int) -> av.VideoFrame:

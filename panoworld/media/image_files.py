@@ -9,17 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from panoworld.arrays import Floats, Pixels
+from panoworld.arrays import Pixels
 from panoworld.errors import InputError
 
 MOST_PIXELS = 16384 * 8192
-MOST_EXR_SAMPLES = 8192 * 4096 * 4
-"""Pixels times channels, over all of a file's parts."""
 MOST_TRANSPARENT = 0.1
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "PPM")
 """Pillow knows many more, and some of them start other programs."""
 
-_EXR_MAGIC = b"\x76\x2f\x31\x01"
 _OTHER_FILES = {
     b"#?RADIANCE": "a Radiance HDR picture",
     b"#?RGBE": "a Radiance HDR picture",
@@ -28,34 +25,32 @@ _OTHER_FILES = {
     b"ftyp": "a video",
     b"GIF8": "a GIF",
 }
-_EXPORT = "Export it as JPEG or PNG"
+EXPORT_PICTURE = "Export it as JPEG or PNG"
 
 
 def decode_image(data: bytes, name: str, shorter_side: int) -> Image.Image:
     """A large JPEG is shrunk as it is decoded, though not below `shorter_side`."""
-    if data.startswith(_EXR_MAGIC):
-        return Image.fromarray(_display_levels(read_exr(data, name), name))
-    with _decoding(name), warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+    with explained_damage(name), warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         try:
             image = Image.open(io.BytesIO(data), formats=FORMATS)
         except UnidentifiedImageError:
             kind = next((kind for mark, kind in _OTHER_FILES.items() if mark in data[:16]), None)
             cause = f"is {kind}" if kind else f"is not a readable {', '.join(FORMATS)} or EXR picture"
-            raise InputError(name, cause if data else "is empty", _EXPORT) from None
+            raise InputError(name, cause if data else "is empty", EXPORT_PICTURE) from None
         _check_pixels(image, name)
         image.draft(None, (shorter_side, shorter_side))
         return image
 
 
 def without_alpha(image: Image.Image, name: str) -> Image.Image:
-    with _decoding(name):
+    with explained_damage(name):
         return image.convert("RGB") if image.mode == "RGBA" else image
 
 
 def as_rgb(image: Image.Image, name: str, shorter_side: int) -> Pixels:
     """What a viewer would show, shrunk by a whole factor but not below `shorter_side`."""
     _check_pixels(image, name)
-    with _decoding(name):
+    with explained_damage(name):
         image.load()
         orientation, profile = _orientation_only(image), image.info.get("icc_profile")
         image = _opaque(_eight_bit(image, name), name)
@@ -73,7 +68,7 @@ def as_rgb(image: Image.Image, name: str, shorter_side: int) -> Pixels:
 
 
 @contextlib.contextmanager
-def _decoding(name: str) -> Iterator[None]:
+def explained_damage(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -105,7 +100,7 @@ def _eight_bit(image: Image.Image, name: str) -> Image.Image:
         return image
     levels = np.asarray(image)
     if image.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
-        raise InputError(name, "has 32-bit or signed grey values, whose white is unknown", _EXPORT)
+        raise InputError(name, "has 32-bit or signed grey values, whose white is unknown", EXPORT_PICTURE)
     return Image.fromarray((levels >> 8).astype(np.uint8))
 
 
@@ -117,40 +112,3 @@ def _opaque(image: Image.Image, name: str) -> Image.Image:
             cause = f"is {share:.0%} transparent, over the limit of {MOST_TRANSPARENT:.0%}"
             raise InputError(name, cause, "Fill the holes, or save it without alpha", share, MOST_TRANSPARENT)
     return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
-
-
-def read_exr(data: bytes, name: str) -> Floats:
-    import OpenEXR
-
-    with _decoding(name):
-        samples = 0
-        for part in OpenEXR.File(io.BytesIO(data), header_only=True).parts:
-            if part.type() not in (OpenEXR.scanlineimage, OpenEXR.tiledimage):
-                raise InputError(name, "is a deep EXR", "Flatten it")
-            (left, top), (right, bottom) = np.array(part.header["dataWindow"]).tolist()
-            samples += (right - left + 1) * (bottom - top + 1) * len(part.header["channels"])
-        if samples > MOST_EXR_SAMPLES:
-            cause = f"has {samples:,} samples, more than the limit of {MOST_EXR_SAMPLES:,}"
-            raise InputError(name, cause, "Save it as RGB at 8192×4096 or smaller", samples, MOST_EXR_SAMPLES)
-        file = OpenEXR.File(io.BytesIO(data))
-        channels = file.channels()
-    if not np.array_equal(file.header()["dataWindow"], file.header()["displayWindow"]):
-        raise InputError(name, "is an EXR whose data covers another area than its picture", _EXPORT)
-    if colour := channels.get("RGB") or channels.get("RGBA"):
-        return np.asarray(colour.pixels[..., :3])
-    if channels.keys() - {"A"} != {"Y"}:
-        raise InputError(name, f"is an EXR with the channels {', '.join(channels)[:100]}, not R, G and B", _EXPORT)
-    return np.asarray(channels["Y"].pixels)
-
-
-def _display_levels(light: Floats, name: str) -> Pixels:
-    """Linear light as sRGB, with 1 as white, which is how HDR viewers first show it."""
-    light = np.fmin(np.fmax(light, 0), 1, dtype=np.float32)
-    steps = np.linspace(0, 1, 1 << 16)
-    table = np.round(255 * np.where(steps < 0.0031308, 12.92 * steps, 1.055 * steps ** (1 / 2.4) - 0.055))
-    light *= len(steps) - 1
-    levels: Pixels = table.astype(np.uint8)[light.astype(np.uint16)]
-    if (levels == 255).mean() > 0.75 or (levels < 4).mean() > 0.95:
-        cause = "is linear HDR that is almost all white or all black when 1 is taken as white"
-        raise InputError(name, cause, "Choose an exposure in an image editor, and export it as JPEG or PNG")
-    return levels

@@ -6,6 +6,7 @@ from PIL import Image
 from panoworld.arrays import Array, Pixels
 from panoworld.errors import InputError
 from panoworld.media import photo_sphere
+from panoworld.media.exr import EXR_MAGIC, display_levels, read_exr
 from panoworld.media.file_sizes import check_size, read_at_most
 from panoworld.media.image_files import MOST_PIXELS, as_rgb, decode_image, without_alpha
 from panoworld.media.layout_names import Layout
@@ -22,14 +23,14 @@ def read_panorama(location: str, height: int, layout: Layout = "auto") -> Pixels
 
 def read_frame(location: str, shorter_side: int = MOST_PIXELS) -> Pixels:
     """RGB in the picture's own shape. A renderer's alpha is not a hole in the view, so it is ignored."""
-    image = decode_image(read_at_most(location, LARGEST_FILE, _SHRINK), location, shorter_side)
+    image = _decode(read_at_most(location, LARGEST_FILE, _SHRINK), location, shorter_side)
     return as_rgb(without_alpha(image, location), location, shorter_side)
 
 
 def decode_panorama(data: bytes, name: str, height: int, layout: Layout = "auto") -> Pixels:
     """`name` is only for messages: the content decides the format."""
     check_size(name, len(data), LARGEST_FILE, _SHRINK)
-    return panorama_from_image(decode_image(data, name, _side_to_keep(height, layout)), name, height, layout)
+    return panorama_from_image(_decode(data, name, _side_to_keep(height, layout)), name, height, layout)
 
 
 def panorama_from_image(image: Image.Image | Pixels, name: str, height: int, layout: Layout = "auto") -> Pixels:
@@ -40,6 +41,12 @@ def panorama_from_image(image: Image.Image | Pixels, name: str, height: int, lay
         pixels = photo_sphere.whole_sphere(pixels, image.info.get("xmp", b""), name)
         check_equirectangular([pixels], name)
     return to_equirectangular(pixels, layout, height)
+
+
+def _decode(data: bytes, name: str, shorter_side: int) -> Image.Image:
+    if data.startswith(EXR_MAGIC):
+        return Image.fromarray(display_levels(read_exr(data, name), name))
+    return decode_image(data, name, shorter_side)
 
 
 def _side_to_keep(height: int, layout: Layout) -> int:

@@ -5,12 +5,13 @@ from typing import NamedTuple, Self, cast
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Pixels
 from panoworld.geometry.sphere import resize_panorama
-from panoworld.media.video import ACCURATE
+from panoworld.media.jpeg import encode_jpeg
+from panoworld.media.video import to_pixels
 from panoworld.media.warp import rotate_planes
 
 BLACK, WHITE = 16, 235
@@ -35,8 +36,7 @@ class Planes(NamedTuple):
 
     def to_jpeg(self, quality: int) -> bytes:
         """The three planes as one grey picture, for `from_jpeg` alone."""
-        stacked = np.vstack([self.luma, np.hstack([self.blue, self.red])])
-        return cv2.imencode(".jpg", stacked, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+        return encode_jpeg(np.vstack([self.luma, np.hstack([self.blue, self.red])]), quality)
 
     def to_frame(self) -> av.VideoFrame:
         frame = av.VideoFrame(self.luma.shape[1], len(self.luma), "yuv420p")
@@ -46,7 +46,7 @@ class Planes(NamedTuple):
         return frame
 
     def to_rgb(self) -> Pixels:
-        return cast(Pixels, self.to_frame().reformat(format="rgb24", interpolation=ACCURATE, threads=1).to_ndarray())
+        return to_pixels(self.to_frame(), VideoReformatter())
 
     def resized(self, height: int) -> "Planes":
         return Planes(resize_panorama(self.luma, height), *(resize_panorama(plane, height // 2) for plane in self[1:]))

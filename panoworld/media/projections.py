@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from panoworld.arrays import Floats
+from panoworld.geometry.sphere import unit
 
 FRONT, LEFT, UP = np.eye(3, dtype=np.float32)
 BACK, RIGHT, DOWN = -FRONT, -LEFT, -UP
@@ -82,7 +83,7 @@ def pinhole_rays(height: int, width: int, degrees: float) -> Floats:
     focal = width / 2 / np.tan(np.radians(degrees) / 2)
     left, up = np.meshgrid((width - 1) / 2 - np.arange(width), (height - 1) / 2 - np.arange(height))
     rays = np.stack([np.full_like(left, focal), left, up], axis=-1)
-    return np.asarray(rays / np.linalg.norm(rays, axis=-1, keepdims=True), np.float32)
+    return np.asarray(unit(rays), np.float32)
 
 
 Projection = Cube | DualFisheye

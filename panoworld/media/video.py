@@ -2,8 +2,9 @@
 
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from typing import IO
 
 import av
 import numpy as np
@@ -75,9 +76,14 @@ def encode_video(
 
 def read_clip(location: str) -> Pixels:
     """All frames (frames, height, width, 3) of a short video."""
+    return np.stack(list(decode_video(io.BytesIO(storage.read_bytes(location)))))
+
+
+def decode_video(file: IO[bytes]) -> Iterator[Pixels]:
     converter = VideoReformatter()
-    with av.open(io.BytesIO(storage.read_bytes(location)), "r") as container:
-        return np.stack([to_pixels(frame, converter) for frame in container.decode(video=0)])
+    with av.open(file, "r") as container:
+        for frame in container.decode(video=0):
+            yield to_pixels(frame, converter)
 
 
 def to_pixels(frame: av.VideoFrame, converter: VideoReformatter) -> Pixels:

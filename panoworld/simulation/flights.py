@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from panoworld.arrays import Floats, Pixels
 from panoworld.clips import Clip
 from panoworld.geometry.paths import walk
+from panoworld.geometry.poses import about_up
 from panoworld.media.video import PLAYBACK_FPS
 from panoworld.settings import digest
 from panoworld.simulation.benchmark import benchmark_path, benchmark_rng, benchmark_source
@@ -37,7 +38,7 @@ class Flight:
         return (render_depth(self.scene, at, self.clip.height, turn) for at, turn in self._poses())
 
     def _poses(self) -> Iterator[tuple[Floats, Rotation]]:
-        rotation = _yaw(self.clip.heading)
+        rotation = about_up(self.clip.heading)
         return ((position, rotation) for position in np.array(self.clip.positions))
 
 
@@ -51,7 +52,7 @@ def simulate_flight(settings: SimulationSettings, index: int) -> Flight:
     if settings.benchmark:
         rng, source = benchmark_rng(index), benchmark_source(index)
         heading = rng.uniform(-np.pi, np.pi)
-        path = _yaw(heading).apply(benchmark_path(index, settings.frames, settings.step))
+        path = about_up(heading).apply(benchmark_path(index, settings.frames, settings.step))
         scene, positions = _stage(rng, settings, index, _lifted(rng, path))
     else:
         # The split is part of the seed, so that no test scene can also be a training scene.
@@ -59,7 +60,7 @@ def simulate_flight(settings: SimulationSettings, index: int) -> Flight:
         source = f"simulated/{settings.split}/{settings.seed}/{index}"
         drawn = settings.paths == "manoeuvres" or (settings.paths == "auto" and settings.plain)
         scene, positions = _stage(
-            rng, settings, index, plan_flight(rng, settings.frames, settings.step) if drawn else None
+            rng, settings, index, draw_manoeuvre(rng, settings.frames, settings.step) if drawn else None
         )
         heading = rng.uniform(-np.pi, np.pi)
     identity = settings.model_dump(exclude={"clips", "depth", "scene", "sky"})
@@ -77,7 +78,7 @@ def simulate_flight(settings: SimulationSettings, index: int) -> Flight:
     return Flight(clip, scene, settings.samples)
 
 
-def plan_flight(rng: np.random.Generator, frames: int, step: float) -> Floats:
+def draw_manoeuvre(rng: np.random.Generator, frames: int, step: float) -> Floats:
     """World positions (frames, 3), `step` apart: a line, a slope, a climb or descent, an arc or a loop."""
     progress = np.linspace(0, 1, frames - 1)
     side = rng.choice([-1, 1])
@@ -110,10 +111,6 @@ def _stage(
         return scene, planner.place(path)
     modes = [mode for mode in PATH_MODES if settings.paths in ("auto", mode)]
     return scene, planner.plan(modes[rng.integers(len(modes))], settings.frames)
-
-
-def _yaw(heading: float) -> Rotation:
-    return Rotation.from_rotvec([0, 0, heading])
 
 
 def _lifted(rng: np.random.Generator, positions: Floats) -> Floats:

@@ -11,6 +11,7 @@ from trimesh.visual.color import to_float
 from panoworld import storage
 from panoworld.arrays import Array, Floats, Pixels
 from panoworld.errors import InputError
+from panoworld.geometry.sphere import unit
 from panoworld.simulation import shapes
 from panoworld.simulation.materials import GAMMA, Material, shade
 from panoworld.simulation.scenes import Part
@@ -99,7 +100,7 @@ def _material(source: Any) -> Material:
 def _mesh(source: Any, matrix: Floats) -> shapes.Mesh:
     linear, visual = _Z_UP @ matrix[:3, :3], source.visual
     flat = shapes.faceted((source.vertices @ linear.T + _Z_UP @ matrix[:3, 3])[source.faces])
-    normals = shapes.unit(source.vertex_normals @ np.linalg.pinv(linear))[source.faces]
+    normals = unit(source.vertex_normals @ np.linalg.pinv(linear))[source.faces]
     agreement = (normals * flat.normals).sum(-1, keepdims=True)
     normals = np.where(abs(agreement) > _CREASE, normals * np.sign(agreement), flat.normals)
     colours = visual.vertex_colors if visual.kind == "vertex" else getattr(visual, "vertex_attributes", {}).get("color")

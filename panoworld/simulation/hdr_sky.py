@@ -8,8 +8,8 @@ import numpy as np
 from panoworld.arrays import Floats
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import latitude_weights, pixel_rays
+from panoworld.media.exr import EXR_MAGIC, read_exr
 from panoworld.media.file_sizes import read_at_most
-from panoworld.media.image_files import read_exr
 from panoworld.media.images import LARGEST_FILE
 from panoworld.simulation.lighting import Lighting
 from panoworld.simulation.materials import GAMMA, shade
@@ -54,7 +54,7 @@ def _read_radiance(location: str) -> Floats:
     data = read_at_most(location, LARGEST_FILE, _SAVE)
     if data.startswith(b"#?"):
         radiance = _decode_radiance(data, location)
-    elif data.startswith(b"v/1"):
+    elif data.startswith(EXR_MAGIC):
         radiance = read_exr(data, location)
     else:
         raise InputError(location, "is not an OpenEXR or Radiance HDR picture", _SAVE)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from panoworld.arrays import Array, Floats, Pixels
+from panoworld.geometry.sphere import direction
 from panoworld.simulation.materials import Colour
 from panoworld.simulation.settings import TimeOfDay
 
@@ -41,10 +42,6 @@ class Lighting:
         return np.array([tuple(values.values())], layout)
 
 
-def sun_direction(azimuth: float, elevation: float) -> Floats:
-    return np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
-
-
 class _Hour(NamedTuple):
     elevation: float
     """The sun's, in degrees."""
@@ -68,7 +65,7 @@ HOURS: dict[TimeOfDay, _Hour] = {
 
 def daylight(rng: np.random.Generator, time: TimeOfDay, visibility: float) -> Lighting:
     hour = HOURS[time]
-    sun = sun_direction(rng.uniform(0, 2 * np.pi), np.radians(hour.elevation * rng.uniform(0.85, 1.15)))
+    sun = direction(rng.uniform(0, 2 * np.pi), np.radians(hour.elevation * rng.uniform(0.85, 1.15)))
     # Walls see half the sky, more of it on the sun's side, and undersides only the ground.
     exposure = np.array([[0.86, 0.86], [0.8, 0.8], [0.62, 1.0]]) + 0.05 * np.outer(sun, [-1, 1])
     clouds = rng.uniform(0.75, 0.9) if time == "overcast" else rng.uniform(0.15, 0.55)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from panoworld.arrays import Array, Floats, Pixels
+from panoworld.geometry.sphere import direction
 from panoworld.simulation import shapes
 from panoworld.simulation.hierarchy import Hierarchy, build_hierarchy
-from panoworld.simulation.lighting import Lighting, sun_direction
+from panoworld.simulation.lighting import Lighting
 from panoworld.simulation.materials import Material, pack_materials, paint
 from panoworld.simulation.shapes import Mesh
 from panoworld.simulation.surfaces import SURFACE
@@ -68,7 +69,7 @@ def make_scene(rng: np.random.Generator, flight: Floats, blocks: int = 16) -> Sc
     """A plain scene built around `flight` (N, 3), so that the camera passes near blocks and never through one."""
     ground, sky = str(rng.choice(list(GROUND_HUES))), str(rng.choice(list(SKIES)))
     zenith, horizon, elevation = SKIES[sky]
-    sun = sun_direction(rng.uniform(0, 2 * np.pi), elevation)
+    sun = direction(rng.uniform(0, 2 * np.pi), elevation)
     ambient = np.broadcast_to(np.reshape([0.55, 0.61, 0.67], (3, 1, 1)), (3, 2, 3))
     lighting = Lighting(sun, (0.45, 0.45, 0.45), ambient, zenith, horizon, visibility=60)
     corners = _place_blocks(rng, flight, blocks)

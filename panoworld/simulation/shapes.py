@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats
+from panoworld.geometry.sphere import unit
 
 Point = tuple[float, float, float]
 _BOX_QUADS = np.array([[0, 4, 5, 1], [6, 2, 3, 7], [2, 0, 1, 3], [4, 6, 7, 5], [1, 5, 7, 3], [0, 2, 6, 4]])
@@ -50,10 +51,6 @@ def area_normals(corners: Floats) -> Floats:
 
 def has_area(corners: Floats) -> Array:
     return np.asarray(np.linalg.norm(area_normals(corners), axis=1) > 1e-12)
-
-
-def unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20))
 
 
 def faceted(corners: Floats) -> Mesh:

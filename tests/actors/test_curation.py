@@ -8,9 +8,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from panoworld import InputError, storage
-from panoworld.curation.rotations import about_up
 from panoworld.curation.settings import CurationSettings
-from panoworld.geometry.poses import Trajectory, arc_length
+from panoworld.geometry.poses import Trajectory, about_up, arc_length
 from panoworld.geometry.sphere import resize_panorama, rotate_panorama
 from panoworld.media.footage import probe_footage
 from panoworld.media.video import read_clip, write_video

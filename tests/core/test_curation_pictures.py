@@ -8,9 +8,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from panoworld.curation.rendering import render_clip
-from panoworld.curation.rotations import about_up, headings
+from panoworld.curation.rotations import headings
 from panoworld.curation.settings import CurationSettings
 from panoworld.curation.tracking import phase_yaw
+from panoworld.geometry.poses import about_up
 from panoworld.simulation.raw_flights import simulate_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
 from panoworld.simulation.renderer import render

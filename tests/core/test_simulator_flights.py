@@ -11,7 +11,7 @@ import trimesh
 
 from panoworld.benchmarks.simulate import SimulateBenchSettings, bench_simulate
 from panoworld.errors import InputError
-from panoworld.geometry.sphere import pixel_rays, rays_to_pixels
+from panoworld.geometry.sphere import pixel_rays, rays_to_pixels, unit
 from panoworld.simulation import shapes
 from panoworld.simulation.benchmark import MANOEUVRES, manoeuvre_of
 from panoworld.simulation.flights import simulate_flight
@@ -71,7 +71,7 @@ def test_depth_and_poses_carry_one_frame_onto_another():
     frames, depth = list(flight.frames()), next(flight.depths())
     near = depth < 20
     points = pixel_rays(128, 256)[near] * depth[near, None] - flight.clip.local_positions()[-1]
-    columns, rows = np.round(rays_to_pixels(shapes.unit(points), 128, 256)).astype(int)
+    columns, rows = np.round(rays_to_pixels(unit(points), 128, 256)).astype(int)
     assert psnr(frames[-1][rows, columns % 256], frames[0][near]) > psnr(frames[-1][near], frames[0][near]) + 4
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from panoworld.geometry.sphere import pixel_rays, resize_panorama
+from panoworld.geometry.sphere import direction, pixel_rays, resize_panorama
 from panoworld.simulation import shapes
 from panoworld.simulation.depth_files import write_depth
 from panoworld.simulation.flights import simulate_clip
-from panoworld.simulation.lighting import Lighting, sun_direction
+from panoworld.simulation.lighting import Lighting
 from panoworld.simulation.materials import Material, paint
 from panoworld.simulation.renderer import render, render_depth
 from panoworld.simulation.scenes import assemble, make_scene
@@ -19,7 +19,7 @@ from tests.support import psnr
 
 EYE = np.array([0.0, 0.0, 2.0])
 GROUND = (shapes.sheet(400, 400), paint((1, 1, 1), 0))
-LIGHT = Lighting(sun_direction(0, np.pi / 4), (0.5,) * 3, np.full((3, 2, 3), 0.4), (0, 0, 1), (0, 0, 1), 1e9)
+LIGHT = Lighting(direction(0, np.pi / 4), (0.5,) * 3, np.full((3, 2, 3), 0.4), (0, 0, 1), (0, 0, 1), 1e9)
 
 
 def scene_of(*parts, lighting=LIGHT):

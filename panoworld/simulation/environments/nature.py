@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from panoworld.geometry.sphere import unit
 from panoworld.simulation import shapes
 from panoworld.simulation.environments.site import Prop, Site, ramp
 from panoworld.simulation.materials import Colour, Material, paint
@@ -80,7 +81,7 @@ def cactus(rng: np.random.Generator) -> Prop:
 def _crown(rng: np.random.Generator, radius: float, leaves: int) -> Mesh:
     """A ball of foliage that stands on the origin, darker below, in a shell of loose leaves."""
     core = shapes.lump(rng, radius * (0.8 if leaves else 1), 1.7 * radius, sides=6)
-    centres = shapes.unit(rng.normal(size=(leaves, 1, 3))) * rng.uniform(0.75, 1.1, (leaves, 1, 1)) + [0, 0, 0.85]
+    centres = unit(rng.normal(size=(leaves, 1, 3))) * rng.uniform(0.75, 1.1, (leaves, 1, 1)) + [0, 0, 0.85]
     shell = shapes.faceted(radius * (centres + rng.normal(0, 0.14, (leaves, 3, 3))))
     crown = shapes.join([core, shell.tinted(rng.uniform(0.9, 1.35, (leaves, 1, 1)))])
     return crown.tinted(0.75 + 0.2 * crown.corners[..., 2:] / radius)
