@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,7 +64,8 @@ def encoded(image, kind):
 def test_a_job_becomes_a_video_that_can_be_deleted(client, post, trained, path):
     job = finished(client, post(client, **path))
 
-    assert (job["status"], job["progress"], job["model"]) == ("completed", 100, str(trained.folder))
+    assert (job["status"], job["progress"]) == ("completed", 100)
+    assert re.fullmatch(f"{trained.folder.name}-[0-9a-f]{{8}}", job["model"]), "and not where the server keeps it"
     frames, is_tagged = decoded(content(client, job))
     assert (frames.shape, is_tagged) == ((6, 32, 64, 3), True)
     poses = parse_pose_log(content(client, job, "poses").content, "poses").trajectory
@@ -187,6 +189,17 @@ def test_a_key_makes_one_job_that_outlives_its_server(client_for, post, place, r
         assert job["status"] == "completed"
         assert post(client, headers=key, seed=3).json() == job
         assert client.get("/v1/videos").json() == {"data": [job], "has_more": False}
+
+
+def test_a_repeated_request_revives_a_job_whose_server_died_while_storing_it(client_for, post, tmp_path):
+    with client_for() as client:
+        job, jobs = post(client, headers={"Idempotency-Key": "a"}).json(), client.app.state.service.jobs
+        (mark,) = tmp_path.glob("jobs/pending-*/*")
+        mark.unlink()
+
+        post(client, headers={"Idempotency-Key": "a"})
+
+        assert jobs.pending() == [job["id"]]
 
 
 def test_jobs_are_listed_newest_first_in_pages(client_for, post):

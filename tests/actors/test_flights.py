@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,8 +15,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from panoworld import InputError, PanoWorldPipeline
 from panoworld.media.images import read_panorama
+from panoworld.media.jpeg import encode_jpeg
 from panoworld_actors.serving.chunks import ChunkQueue
-from panoworld_actors.serving.generator import encode_jpeg
 from tests.servers import Stalled, finished, flight_socket, listening, local_api, metric, next_chunk, open_flight
 from tests.support import psnr, wait_for
 
@@ -62,7 +63,7 @@ def test_flights_give_the_pipelines_own_frames_beside_each_other_and_a_job(clien
                 chunks.append(next_chunk(socket))
 
     assert finished(client, job)["status"] == "completed"
-    assert (ready["model"], ready["chunk_frames"]) == (str(student.folder), len(forward))
+    assert (ready["model"], ready["chunk_frames"]) == (job.json()["model"], len(forward))
     for chunks, opening in zip(flown.values(), [("hills", 1), ("", 2)], strict=True):
         own = pipeline.start_flight(read_panorama(str(photo), ready["height"]), *opening)
         for moves, (chunk, jpegs) in zip(controls, chunks, strict=True):
@@ -165,3 +166,12 @@ def test_the_token_covers_the_socket(trained, tmp_path):
 def test_another_sites_page_cannot_fly(client):
     with pytest.raises(InvalidStatus, match="403"):
         flight_socket(client.base_url, origin="https://other.test").__enter__()
+
+
+def test_a_model_that_cannot_be_loaded_is_not_blamed_on_the_client(student, photo, tmp_path):
+    folder = shutil.copytree(student.folder, tmp_path / "model")
+    (folder / "dprc.safetensors").unlink()
+
+    with listening(local_api(folder, tmp_path, Stalled)) as url, open_flight(url, photo.read_bytes()) as (_, answer):
+        assert answer["status"] == 503
+        assert str(tmp_path) not in answer["detail"]

@@ -25,6 +25,13 @@ def test_only_a_version_that_works_takes_over(trained, photo, tmp_path):
             wait_for(lambda count=count: metric(client, "panoworld_model_refusals_total") == count)
             assert made_by() == first
 
+        lost = connect(str(tmp_path)).create_model_version("flier", str(tmp_path / "gone"), run_id="0" * 32)
+        connect(str(tmp_path)).set_registered_model_alias("flier", "live", lost.version)
+        wait_for(lambda: metric(client, "panoworld_model_refusals_total") == 5)
+        client.portal.call(client.app.state.service.releases.refresh)
+        assert metric(client, "panoworld_model_refusals_total") == 5, "three downloads, and no more"
+        assert made_by() == first
+
         latest = release(tmp_path, trained.folder)
         wait_for(lambda: serves(latest))
         assert made_by() == latest == client.get("/v1/model").json()["model"]

@@ -25,11 +25,11 @@ from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
 from panoworld.generation.settings import CONFIG_FILE, BundleConfig, ModelSettings, Placement
 from panoworld.media.images import read_panorama
+from panoworld.media.jpeg import encode_jpeg
 from panoworld.settings import Height
 from panoworld_actors.bundles import read_config
 from panoworld_actors.runtime import ray_session
 from panoworld_actors.serving.application import build_application, serving
-from panoworld_actors.serving.generator import encode_jpeg
 from panoworld_actors.serving.pipelines import Loader, load_and_fly
 from panoworld_actors.serving.releases import Release
 from panoworld_actors.serving.settings import TOKEN_VARIABLE, ServingSettings

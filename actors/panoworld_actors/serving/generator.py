@@ -1,32 +1,26 @@
 """A replica: it holds the model, turns one stored job at a time into videos, and flies any number of flights."""
 
 import asyncio
-import time
-import uuid
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-import cv2
-
-from panoworld import storage
 from panoworld.arrays import Floats, Pixels
-from panoworld.generation.outputs import write_outputs
-from panoworld.geometry.sphere import resize_panorama
+from panoworld.errors import InputError
+from panoworld.media.jpeg import encode_jpeg
 from panoworld_actors.serving.chunks import ChunkQueue, Flown
-from panoworld_actors.serving.job_store import JobStore, StoredJob, Variant
+from panoworld_actors.serving.job_store import JobStore
 from panoworld_actors.serving.pipelines import Loader, Pipelines, load_and_fly
 from panoworld_actors.serving.releases import Release
 from panoworld_actors.serving.settings import ServingSettings
+from panoworld_actors.serving.videos import VideoMaker
 
 if TYPE_CHECKING:
     from panoworld.generation.flight import Flight
 
 Result = TypeVar("Result")
-_REPORT_SECONDS = 0.5
 _OFFER_SECONDS = 2
-_THUMBNAIL_HEIGHT = 192
 
 
 @dataclass(frozen=True)
@@ -55,16 +49,13 @@ class Generators(Protocol):
     def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk, None]: ...
 
 
-class _Cancelled(Exception):
-    pass
-
-
 class Generator:
     def __init__(self, jobs: JobStore, settings: ServingSettings, load: Loader = load_and_fly) -> None:
-        self._jobs, self._settings, self._pipelines = jobs, settings, Pipelines(load, settings)
+        self._settings, self._pipelines = settings, Pipelines(load, settings)
         # Everything that touches a model takes turns on one thread, while other threads encode and store.
         self._model_thread = ThreadPoolExecutor(1)
         self._chunks = ChunkQueue(self._model_thread, settings.batch_flights)
+        self._videos = VideoMaker(jobs, self._pipelines, self._model_thread, settings)
         self._job_turn = asyncio.Lock()
 
     async def try_out(self, release: Release) -> None:
@@ -77,7 +68,7 @@ class Generator:
         except TimeoutError:
             return False
         try:
-            await asyncio.to_thread(self._generate, job_id)
+            await asyncio.to_thread(self._videos.make, job_id)
         finally:
             self._job_turn.release()
         return True
@@ -86,7 +77,10 @@ class Generator:
         """An empty chunk once the flight is ready, then one for each set of moves."""
 
         def start() -> "Flight":
-            pipeline = self._pipelines.get(departure.release)
+            try:
+                pipeline = self._pipelines.get(departure.release)
+            except InputError as error:  # it is not the client's to mend, and names the server's files
+                raise RuntimeError("the model cannot be loaded") from error
             return pipeline.start_flight(departure.photo, departure.prompt, departure.seed)
 
         async def steer() -> None:
@@ -117,48 +111,3 @@ class Generator:
 
     def _jpeg(self, frame: Pixels) -> bytes:
         return encode_jpeg(frame, self._settings.jpeg_quality)
-
-    def _generate(self, job_id: str) -> None:
-        job, result = self._jobs.get(job_id), f"result-{uuid.uuid4().hex}"
-        if not job or job.has_ended:
-            return
-        try:
-            self._write_result(job, result)
-            if self._jobs.is_wanted(job):
-                self._jobs.end(job_id, "completed", result=result)
-        except Exception:
-            if self._jobs.is_wanted(job):
-                raise
-        finally:
-            self._jobs.tidy_after(job_id, result)
-
-    def _write_result(self, job: StoredJob, result: str) -> None:
-        def file(variant: Variant) -> str:
-            return self._jobs.result_file(job.id, result, variant)
-
-        def start() -> Iterator[Pixels]:
-            pipeline = self._pipelines.get(Release(version=job.model, location=job.bundle))
-            sampling = self._settings.applied_to(pipeline.config.sampling)
-            return pipeline.fly(photo, plan, job.prompt, sampling=sampling, generator=job.seed)
-
-        self._jobs.report_progress(job.id, 0)
-        photo, plan = self._jobs.inputs(job)
-        frames = self._watched(job, self._model_thread.submit(start).result())
-        write_outputs(frames, plan, file("video"), file("poses"), file("flat") if job.flat else None)
-        storage.write_bytes(file("thumbnail"), self._jpeg(resize_panorama(photo, min(len(photo), _THUMBNAIL_HEIGHT))))
-
-    def _watched(self, job: StoredJob, frames: Iterator[Pixels]) -> Iterator[Pixels]:
-        reported_at = time.monotonic()
-        for made in range(job.frames):
-            if time.monotonic() - reported_at > _REPORT_SECONDS:
-                if not self._jobs.is_wanted(job):
-                    raise _Cancelled
-                self._jobs.report_progress(job.id, 100 * made // job.frames)
-                reported_at = time.monotonic()
-            yield self._model_thread.submit(next, frames).result()
-
-
-def encode_jpeg(frame: Pixels, quality: int) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()

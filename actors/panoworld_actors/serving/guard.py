@@ -53,9 +53,8 @@ class Guard:
         if path == "/healthz":
             return None
         if self._token:
-            is_explorer = path == "/" or path.startswith(
-                f"{EXPLORER_PATH}/"
-            )  # it holds no data, and asks for the token
+            # The explorer holds no data, and asks for the token.
+            is_explorer = path == "/" or path.startswith(f"{EXPLORER_PATH}/")
             if not is_explorer and not _has_token(scope, headers, self._token.encode()):
                 return HTTPException(401, "Send the token as `Authorization: Bearer`.", {"WWW-Authenticate": "Bearer"})
         elif not self._is_local(scope["client"][0], headers):

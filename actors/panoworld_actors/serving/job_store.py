@@ -82,13 +82,16 @@ class JobStore:
         data = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         storage.write_bytes(self._file(job.id, job.inputs), data)
         if create_new(self._file(job.id, "job.json"), job.model_dump_json().encode()):
-            self.mark_pending(job.id)  # here, since a request whose client has gone gets no further
+            self._mark_pending(job.id)  # here, since a request whose client has gone gets no further
             return job
         storage.delete(self._file(job.id, job.inputs))
-        return self.get(job.id) or self.create(job, image, plan)
+        return self.asked_again(job.id) or self.create(job, image, plan)
 
-    def mark_pending(self, job_id: str) -> None:
-        storage.write_bytes(storage.join(self._pending, job_id), b"")
+    def asked_again(self, job_id: str) -> StoredJob | None:
+        """The job that a key has made. The server that stored it may have died before it marked it as pending."""
+        if (job := self.get(job_id)) and not job.has_ended:
+            self._mark_pending(job_id)
+        return job
 
     def inputs(self, job: StoredJob) -> tuple[Pixels, FlightPlan]:
         arrays = load(storage.read_bytes(self._file(job.id, job.inputs)))
@@ -153,6 +156,9 @@ class JobStore:
             elif not job and created_at + 3600 < now:  # long past the moment at which it was being created
                 storage.delete_folder(self._file(job_id))
                 storage.delete(entry)
+
+    def _mark_pending(self, job_id: str) -> None:
+        storage.write_bytes(storage.join(self._pending, job_id), b"")
 
     def _read(self, job_id: str, name: str) -> dict[str, Any]:
         filesystem, path = storage.resolve(self._file(job_id, name))

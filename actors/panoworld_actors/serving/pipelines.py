@@ -27,7 +27,7 @@ def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipel
     )
     config, fix = pipeline.config, "Serve another version"
     if not all(weight.isfinite().all() for weight in pipeline.transformer.parameters()):
-        raise InputError(release.version, "has weights that are not finite", fix)
+        raise InputError(release.origin, "has weights that are not finite", fix)
     photo = np.random.default_rng(0).integers(
         256, size=(config.default_height, 2 * config.default_height, 3), dtype=np.uint8
     )
@@ -37,7 +37,7 @@ def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipel
     if config.causal:  # a flight may have a decoder of its own
         samples.append(pipeline.start_flight(photo).advance(np.zeros((config.chunk_frames, 3))))
     if any(sample.min() == sample.max() for sample in samples):
-        raise InputError(release.version, "makes blank frames", fix)
+        raise InputError(release.origin, "makes blank frames", fix)
     return pipeline
 
 

@@ -21,8 +21,13 @@ _ATTEMPTS = 3
 
 class Release(Settings):
     version: str
-    """`models:/NAME/VERSION`, or the location of a bundle that is not from the registry."""
+    """What clients see: `models:/NAME/VERSION`, or else a bundle's folder name and a digest of its location."""
     location: str
+
+    @property
+    def origin(self) -> str:
+        """What the server's operator knows it by."""
+        return self.version if self.version.startswith(REGISTRY_SCHEME) else self.location
 
 
 class Description(BaseModel):
@@ -68,7 +73,10 @@ class ModelSource:
         return pinned_reference(self.model, self.workspace) if self.can_move else self.model
 
     def fetch(self, version: str) -> Release:
-        return Release(version=version, location=fetch_model(version, self.workspace))
+        location = fetch_model(version, self.workspace)
+        if not version.startswith(REGISTRY_SCHEME):
+            version = f"{location.rpartition('/')[2]}-{digest(location)[:8]}"
+        return Release(version=version, location=location)
 
     def record(self, release: Release) -> None:
         storage.write_json(self._record, {"launch": self.launch, "release": release.model_dump()})
@@ -103,7 +111,7 @@ class Releases:
             earlier = await asyncio.to_thread(self._source.last_good, of_this_launch=False)
             if earlier in (None, first):
                 raise
-            self._count_failure(first.version, error)
+            self._count_failure(first.version, is_final=isinstance(error, InputError))
             await self._try_out(first := earlier)
         return await self._take_over(first)
 
@@ -121,11 +129,13 @@ class Releases:
         self._failures = collections.Counter({version: self._failures[version]})
         if version == self.current.release.version or self._failures[version] >= _ATTEMPTS:
             return
-        release = await asyncio.to_thread(self._source.fetch, version)
+        release = None
         try:
+            release = await asyncio.to_thread(self._source.fetch, version)
             await self._try_out(release)
         except Exception as error:
-            self._count_failure(version, error)
+            # A failed download may be the store's fault, and anything but an InputError the replica's.
+            self._count_failure(version, is_final=release is not None and isinstance(error, InputError))
         else:
             await self._take_over(release)
 
@@ -134,10 +144,9 @@ class Releases:
         await asyncio.to_thread(self._source.record, release)
         self.current = Served(release, config)
         self._metrics.model.info({"model": release.version})
-        log_event("model_took_over", model=release.version)
+        log_event("model_took_over", model=release.version, location=release.location)
 
-    def _count_failure(self, version: str, error: Exception) -> None:
-        """Anything but an InputError may be the replica's fault, and is tried again."""
-        self._failures[version] += _ATTEMPTS if isinstance(error, InputError) else 1
+    def _count_failure(self, version: str, is_final: bool) -> None:
+        self._failures[version] += _ATTEMPTS if is_final else 1
         self._metrics.refusals.inc()
         log_failure("model_refused", model=version)

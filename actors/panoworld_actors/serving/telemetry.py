@@ -35,7 +35,7 @@ class Metrics:
         self.chunk_seconds = Histogram("panoworld_flight_chunk_seconds", "The model's time a chunk.", registry=own)
         self.replicas = Gauge("panoworld_replicas", "Generator replicas that are running.", registry=own)
         self.model = Info("panoworld_model", "The version that new work gets.", registry=own)
-        self.refusals = Counter("panoworld_model_refusals", "Failed trials of a new version.", registry=own)
+        self.refusals = Counter("panoworld_model_refusals", "Failures to fetch or fly a new version.", registry=own)
 
 
 class Measured:
@@ -58,7 +58,6 @@ class Measured:
             return await self._app(scope, receive, watched)
         finally:
             route = getattr(scope.get("route"), "path", "other")
-            self._metrics.requests.labels(
-                scope["method"] if scope["method"] in _METHODS else "other", route, status
-            ).inc()
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            self._metrics.requests.labels(method, route, status).inc()
             self._metrics.request_seconds.labels(route).observe(time.perf_counter() - started)

@@ -97,7 +97,7 @@ def video_routes(service: Service) -> APIRouter:
     ) -> StoredJob:
         """A request that is repeated with its `Idempotency-Key` gets the job that it made the first time."""
         job_id, fingerprint = jobs.new_id(idempotency_key), await asyncio.to_thread(_fingerprint, request)
-        job = await asyncio.to_thread(jobs.get, job_id) if idempotency_key else None
+        job = await asyncio.to_thread(jobs.asked_again, job_id) if idempotency_key else None
         with dispatcher.place() as has_room:
             if not (job or has_room):
                 cause = f"The queue is at its limit of {service.settings.max_jobs} jobs. Try later."
@@ -106,7 +106,6 @@ def video_routes(service: Service) -> APIRouter:
             if job.request != fingerprint:
                 raise HTTPException(409, "This Idempotency-Key was used for a different request. Use a new key.")
             if not job.has_ended:
-                await asyncio.to_thread(jobs.mark_pending, job.id)
                 dispatcher.add(job.id)
         return job
 

@@ -65,7 +65,7 @@ function toggleWhole() {
 }
 
 function describe({ model: version, width, height, chunk_frames }) {
-  const name = version.startsWith("models:/") ? version.slice(8).replace("/", " v") : version.split("/").slice(-2).join("/");
+  const name = version.startsWith("models:/") ? version.slice(8).replace("/", " v") : version;
   Object.assign(element("model"), { textContent: `${name} · ${width}×${height}`, title: version, hidden: false });
   steering.allowFlying(chunk_frames !== null);
 }
