@@ -59,9 +59,7 @@ def simulate_flight(settings: SimulationSettings, index: int) -> Flight:
         rng = np.random.default_rng([settings.seed, settings.split == "test", index])
         source = f"simulated/{settings.split}/{settings.seed}/{index}"
         drawn = settings.paths == "manoeuvres" or (settings.paths == "auto" and settings.plain)
-        scene, positions = _stage(
-            rng, settings, index, draw_manoeuvre(rng, settings.frames, settings.step) if drawn else None
-        )
+        scene, positions = _stage(rng, settings, index, draw_manoeuvre(rng, settings) if drawn else None)
         heading = rng.uniform(-np.pi, np.pi)
     identity = settings.model_dump(exclude={"clips", "depth", "scene", "sky"})
     clip = Clip(
@@ -78,9 +76,9 @@ def simulate_flight(settings: SimulationSettings, index: int) -> Flight:
     return Flight(clip, scene, settings.samples)
 
 
-def draw_manoeuvre(rng: np.random.Generator, frames: int, step: float) -> Floats:
-    """World positions (frames, 3), `step` apart: a line, a slope, a climb or descent, an arc or a loop."""
-    progress = np.linspace(0, 1, frames - 1)
+def draw_manoeuvre(rng: np.random.Generator, settings: SimulationSettings) -> Floats:
+    """World positions (frames, 3), a step apart: a line, a slope, a climb or descent, an arc or a loop."""
+    progress = np.linspace(0, 1, settings.frames - 1)
     side = rng.choice([-1, 1])
     manoeuvres = [
         (0.0, 0.0),
@@ -89,8 +87,10 @@ def draw_manoeuvre(rng: np.random.Generator, frames: int, step: float) -> Floats
         (side * rng.uniform(0.25, 1) * np.pi, 0.0),
         (side * 2 * np.pi, 0.0),
     ]
-    turn, climb = manoeuvres[rng.choice(len(manoeuvres), p=[0.35, 0.15, 0.15, 0.2, 0.15])]
-    return _lifted(rng, walk(rng.uniform(-np.pi, np.pi) + turn * progress, np.full_like(progress, climb), step))
+    line, slope, arc, loop = (1 - settings.vertical_share) * np.array([7, 3, 4, 3]) / 17
+    turn, climb = manoeuvres[rng.choice(len(manoeuvres), p=[line, slope, settings.vertical_share, arc, loop])]
+    bearings = rng.uniform(-np.pi, np.pi) + turn * progress
+    return _lifted(rng, walk(bearings, np.full_like(progress, climb), settings.step))
 
 
 def _stage(

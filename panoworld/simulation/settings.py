@@ -32,6 +32,7 @@ class SimulationSettings(ClipShape):
     paths: Literal["auto", "manoeuvres"] | PathMode = Field(
         "auto", description="`auto` is `manoeuvres` in plain scenes, and elsewhere any of the planner's three modes."
     )
+    vertical_share: float = Field(0.15, ge=0, le=1, description="Of `manoeuvres`, those straight up or down.")
     benchmark: bool = Field(False, strict=True, description="The fixed test sequences, on scenes that no seed gives.")
     samples: int = Field(2, ge=1, le=4, description="Rays along each side of a pixel.")
     depth: bool = Field(False, description="Store each clip's depth beside its video.")

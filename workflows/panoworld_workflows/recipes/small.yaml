@@ -2,13 +2,15 @@
 extends: tiny
 name: small
 steps:
-  scenes: {clips: 1024}
+  # Climbing moves the picture least, and is the slowest to be learned.
+  scenes: {clips: 1024, vertical_share: 0.33}
+  base: {architecture: {branch_heads: 2}}
   test_scenes: null
   benchmark: {kind: simulate, benchmark: true}
   test_returns: {kind: simulate, paths: returning, clips: 48, frames: 33, split: test}
   pretrain: {updates: 800}
   action: {updates: 1400}
-  memory: {updates: 450, pair_updates: 150}
+  memory: {updates: 400, pair_updates: 150}
   references: {kind: references, dataset: scenes}
   evaluate: &benchmark
     kind: evaluate
@@ -27,7 +29,7 @@ steps:
     stage: joint
     model: memory
     windows: paced
-    updates: 1600
+    updates: 900
     learning_rate: 0.002
     warmup_updates: 50
     decay_share: 0.6
@@ -54,6 +56,7 @@ steps:
     model: panorama
     windows: turning
     updates: 1400
+    shift: 10
     learning_rate: 0.004
     warmup_updates: 20
     decay_share: 0.4
@@ -62,8 +65,8 @@ steps:
     seed: 2
   coupled: &unrefined {<<: *benchmark, model: coupled_action, refine_boundary: false, compare: [repeat]}
 
-  causal: {model: joint, updates: 900, chunking: {lora_rank: 32}}
-  pairs: {pairs: 384, solver_steps: 16}
+  causal: {model: joint, updates: 700, chunking: {lora_rank: 32}}
+  pairs: {pairs: 256, solver_steps: 16}
   ode: {updates: 100}
   dmd: {updates: 240, learning_rate: 0.0002, decay_share: 0.5, matching: {critic_updates: 3}}
   rolling: {updates: 64, decay_share: 0.8, matching: {critic_updates: 3, critic_learning_rate: 0.0005}}

@@ -24,7 +24,8 @@ steps:
     betas: [0.9, 0.95]
     caption_dropout: 0.5
   panorama: {<<: *training, stage: panorama, model: pretrain, updates: 50, learning_rate: 0.0005, seed: 1}
-  action: {<<: *training, stage: action, model: panorama, updates: 700, seed: 2}
+  # The path matters most at high noise, where the frames themselves do not give the motion away.
+  action: {<<: *training, stage: action, model: panorama, updates: 700, shift: 10, seed: 2}
   paced: {kind: encode, model: base, datasets: {scenes: 7}, paced: 2}
   memory:
     <<: *training
