@@ -1,17 +1,14 @@
 """The shape that our Ray Data jobs share: independent items in, one small record out for each."""
 
-import functools
-import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import ray.data
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from panoworld.errors import InputError
 from panoworld.progress import progress_bar
+from panoworld_actors.environment import collect_garbage_rarely
 from panoworld_actors.runtime import cluster_cpus
 
 Item = TypeVar("Item")
@@ -52,8 +49,6 @@ def map_items_with_model(
             self.work = self.work or load()
             return self.work(item)
 
-    if items:
-        _spend_restart_warning()
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=workers)
     return _run(lambda rows: rows.map(Worker, compute=pool, **resources), items, label, unit)
 
@@ -64,23 +59,6 @@ def run_once(work: Callable[[], Result], **resources: Any) -> Result:
     return result
 
 
-@functools.cache
-def _spend_restart_warning() -> None:
-    """Ray Data's first actor in a process draws a false error about its arguments (Ray's issue 57733).
-
-    No setting hides that line alone, so an actor that no node takes draws it first, unheard.
-    """
-    nowhere = NodeAffinitySchedulingStrategy(ray.NodeID.from_random().hex(), soft=False)
-    decoy = ray.remote(max_restarts=1, scheduling_strategy=nowhere)(type("Decoy", (), {"__init__": lambda *_: None}))
-    argument = ray.put(None)
-    with os.fdopen(os.dup(2), "w") as stderr, Path(os.devnull).open("w") as unheard:
-        os.dup2(unheard.fileno(), 2)
-        try:
-            ray.kill(decoy.remote(argument))
-        finally:
-            os.dup2(stderr.fileno(), 2)
-
-
 def _unpack(row: dict[str, bytes]) -> Any:
     outcome = pickle.loads(row["outcome"])
     if isinstance(outcome, InputError | OSError):
@@ -89,6 +67,7 @@ def _unpack(row: dict[str, bytes]) -> Any:
 
 
 def _outcome(call: Callable[[], Any]) -> dict[str, bytes]:
+    collect_garbage_rarely()
     # What the user can put right travels as a value, so that it is seen without Ray's wrapping.
     try:
         return {"outcome": pickle.dumps(call())}

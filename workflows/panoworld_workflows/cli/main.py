@@ -1,9 +1,11 @@
 """The `panoworld` command."""
 
+import atexit
 import gc
 
 import typer
 
+from panoworld_actors.environment import collect_garbage_rarely
 from panoworld_workflows.cli.bench import bench
 from panoworld_workflows.cli.clean import clean
 from panoworld_workflows.cli.datasets import curate, export
@@ -50,5 +52,6 @@ def _commands() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at the default, collections are a quarter of the time that importing diffusers takes
+    collect_garbage_rarely()
+    atexit.register(gc.freeze)  # or the exit spends most of a second searching modules for garbage
     app(prog_name="panoworld")
