@@ -75,7 +75,7 @@ def _connect(subject: str, fix: str, **options: Any) -> None:
 
 def configure_ray_data() -> None:
     # A job's first look at its share of the cluster finds nothing, and until the next it runs one task at a time.
-    ResourceManager.GLOBAL_LIMITS_UPDATE_INTERVAL_S = 0.02  # type: ignore[assignment]
+    ResourceManager.GLOBAL_LIMITS_UPDATE_INTERVAL_S = 0.02
     # Each job shows its own progress, in clips or updates rather than blocks.
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False

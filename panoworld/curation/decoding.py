@@ -12,7 +12,6 @@ from panoworld.curation.sources import Source
 from panoworld.media.footage import CHECKED_FRAMES, SEGMENT_FRAMES, Footage, Segment, probe_footage, read_segment
 from panoworld.media.image_folders import UNTIMED_FPS, Frames, list_frames
 from panoworld.media.images import read_frame
-from panoworld.media.layout_names import Layout
 from panoworld.media.layouts import check_equirectangular, to_equirectangular
 from panoworld.media.planes import Planes
 from panoworld.media.video import to_bt709
@@ -23,7 +22,7 @@ _MOST_SEGMENTS = 64
 
 def probe_source(source: Source) -> Footage:
     """A folder's segments count pictures where a video's count ticks."""
-    location, layout = source.video.location, cast(Layout, source.flight.layout)
+    location, layout = source.video.location, source.flight.layout
     if not source.is_folder:
         return probe_footage(location, layout)
     frames = _list_frames(source)
