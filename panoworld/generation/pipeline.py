@@ -49,6 +49,8 @@ class PanoWorldPipeline:
         self.bundle, self.config, self._precision, self._tuning = bundle, bundle.config, precision, tuning or Tuning()
         self.transformer = bundle.load_generator().for_generation(precision, self._tuning)
         self.light_decoder = bundle.load_light_decoder()
+        self.codec = bundle.load_codec(torch.device("cpu"), precision)
+        self.text_encoder = bundle.load_text_encoder(torch.device("cpu"), precision)
         self.scheduler = bundle.load_scheduler()
         self.to(device)
 
@@ -69,9 +71,9 @@ class PanoWorldPipeline:
             raise InputError("device", "PyTorch finds no GPU here", "Use cpu")
         self.device = torch.device(device)
         self.transformer.to(self.device)
-        self.codec = self.bundle.load_codec(self.device, self._precision)
-        text_device = torch.device("cpu") if self._tuning.text_on_cpu else self.device
-        self.text_encoder = self.bundle.load_text_encoder(text_device, self._precision)
+        self.codec.to(self.device)
+        if not self._tuning.text_on_cpu:
+            self.text_encoder.to(self.device)
         if self.light_decoder:
             self.light_decoder.to(self.device, torch_dtype(self._precision))
         return self

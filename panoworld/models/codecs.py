@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import torch
 from diffusers import AutoencoderKLWan
@@ -29,6 +29,8 @@ class Decoder(Protocol):
 class Codec(Decoder, Protocol):
     def encode(self, video: Tensor) -> Tensor: ...
 
+    def to(self, device: torch.device) -> Self: ...
+
 
 class WanCodec:
     def __init__(self, vae: AutoencoderKLWan, wrap: bool, precision: Precision = "fp32") -> None:
@@ -41,6 +43,10 @@ class WanCodec:
         self._dtype, self._patch = torch_dtype(precision), vae.config.patch_size or 1
         replace_layers(vae.requires_grad_(False), wrap)
         self.vae: Any = nn.Module.to(vae, self._dtype)
+
+    def to(self, device: torch.device) -> Self:
+        self.vae, self._mean, self._deviation = (part.to(device) for part in (self.vae, self._mean, self._deviation))
+        return self
 
     def encode(self, video: Tensor) -> Tensor:
         video, kept = patchify(video.to(self._dtype), self._patch), [None] * self._cache_slots

@@ -1,6 +1,7 @@
 """Prompts to embeddings, as Wan makes them."""
 
 from pathlib import Path
+from typing import Self
 
 import torch
 from diffusers.pipelines.wan.pipeline_wan import prompt_clean
@@ -14,6 +15,10 @@ class TextEncoder:
         self._tokenizer = AutoTokenizer.from_pretrained(tokenizer)
         self._model = UMT5EncoderModel.from_pretrained(weights, use_safetensors=True, dtype=dtype).to(device)
         self._tokens = tokens
+
+    def to(self, device: torch.device) -> Self:
+        self._model.to(device)
+        return self
 
     def encode(self, prompt: str) -> Tensor:
         """(tokens of the prompt, features), without padding."""

@@ -202,5 +202,16 @@ def test_variants_that_come_to_the_same_are_flown_once(model, flights, request):
     assert np.array_equal(videos["model"], list(pipeline.fly(photo, FlightPlan.through(path), generator=0)))
 
 
+def test_a_pipeline_moves_without_reading_its_base_again(wan_base, tmp_path):
+    base = shutil.copytree(wan_base, tmp_path / "base")
+    pipeline = PanoWorldPipeline(wan_bundle(tmp_path / "model", str(base), "roll"))
+    shutil.rmtree(base)
+
+    pipeline.to("meta")
+
+    assert pipeline.codec.encode(torch.zeros(1, 3, 1, 32, 64, device="meta")).is_meta
+    assert all(weight.is_meta for weight in pipeline.text_encoder._model.parameters())
+
+
 def test_a_height_between_whole_tokens_is_resized(pipeline, photo):
     assert flight(pipeline, photo, height=36).shape == (9, 36, 72, 3)
