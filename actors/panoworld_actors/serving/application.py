@@ -112,6 +112,7 @@ def serve_until_stopped(
 ) -> None:
     """Jobs that are unfinished at Ctrl-C or SIGTERM carry on when this model is next served from `workspace`."""
     application = build_application(model, workspace, settings)
+    print("Starting the server and loading the model.", file=sys.stderr)
     with ray_session(), contextlib.suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with serving(application, port, settings) as url:
