@@ -6,14 +6,20 @@ import io
 import itertools
 import json
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import av
 import httpx
 import psutil
 import pytest
+import ray
+import yaml
+from ray import serve
 from websockets.exceptions import InvalidStatus
 
 from panoworld import InputError
@@ -25,6 +31,7 @@ from tests.support import free_port, wait_for
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
 JOBS, CLIENTS, FRAMES = int(os.environ.get("PANOWORLD_LOAD_JOBS", "40")), 20, 17
 PORT = free_port()
+RAY_SERVICE = Path(__file__).parents[2] / "infra/kubernetes/ray-service.yaml"
 SETTINGS = ServingSettings(min_replicas=0, idle_seconds=3, cpus_per_replica=0.5, follow_seconds=1)
 
 
@@ -35,8 +42,6 @@ def workspace(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def _stop_serve(ray_cluster):
-    from ray import serve
-
     yield
     serve.shutdown()
 
@@ -50,11 +55,25 @@ def test_a_broken_model_is_refused_at_the_start(trained, tmp_path):
 
 @pytest.fixture(scope="module")
 def client(student, workspace):
+    """The server, deployed from the RayService's own Serve config."""
     release(workspace, student.folder)
-    with (
-        serving(build_application(ALIAS, str(workspace), SETTINGS), PORT, SETTINGS) as url,
-        httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
-    ):
+    config = yaml.safe_load(yaml.safe_load(RAY_SERVICE.read_text())["spec"]["serveConfigV2"])
+    config["http_options"] = {"host": "127.0.0.1", "port": PORT}
+    settings = SETTINGS.model_dump(exclude_unset=True)
+    config["applications"][0]["args"] = {"model": ALIAS, "workspace": str(workspace), "settings": settings}
+    (workspace / "serve.yaml").write_text(yaml.safe_dump(config))
+    address = ray.get_runtime_context().gcs_address
+    command = [Path(sys.executable).with_name("serve"), "run", "serve.yaml", "--non-blocking", "--address", address]
+    subprocess.run(command, cwd=workspace, check=True, timeout=300)
+
+    def deployed():
+        application = serve.status().applications["panoworld"]
+        assert application.status != "DEPLOY_FAILED", application.message
+        return application.status == "RUNNING"
+
+    wait_for(deployed, 300, interval=0.5)
+    with httpx.Client(base_url=f"http://127.0.0.1:{PORT}", timeout=120, trust_env=False) as client:
+        wait_for(lambda: client.get("/healthz").is_success)
         yield client
 
 
