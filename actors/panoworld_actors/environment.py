@@ -1,7 +1,6 @@
 """Environment variables that hold for a block."""
 
 import contextlib
-import gc
 import os
 from collections.abc import Iterator, Mapping
 
@@ -18,8 +17,3 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
-
-
-def collect_garbage_rarely() -> None:
-    """At Python's default, collections are a quarter of the time that importing diffusers takes."""
-    gc.set_threshold(100_000)

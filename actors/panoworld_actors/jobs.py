@@ -8,7 +8,6 @@ import ray.data
 
 from panoworld.errors import InputError
 from panoworld.progress import progress_bar
-from panoworld_actors.environment import collect_garbage_rarely
 from panoworld_actors.runtime import cluster_cpus
 
 Item = TypeVar("Item")
@@ -67,7 +66,6 @@ def _unpack(row: dict[str, bytes]) -> Any:
 
 
 def _outcome(call: Callable[[], Any]) -> dict[str, bytes]:
-    collect_garbage_rarely()
     # What the user can put right travels as a value, so that it is seen without Ray's wrapping.
     try:
         return {"outcome": pickle.dumps(call())}

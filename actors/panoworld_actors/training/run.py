@@ -16,7 +16,6 @@ from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.settings import CONFIG_FILE
 from panoworld.progress import progress_bar
-from panoworld_actors.environment import collect_garbage_rarely
 from panoworld_actors.resources import worker_resources
 from panoworld_actors.training.job import TrainingJob
 from panoworld_actors.training.process_group import WorkersConnectThemselves
@@ -85,7 +84,6 @@ def _trainer(job: TrainingJob, messages: Queue) -> TorchTrainer:
 
 def _in_worker(job: TrainingJob, messages: Queue) -> None:
     os.environ["DS_ACCELERATOR"] = job.profile.device  # read when DeepSpeed is imported
-    collect_garbage_rarely()
     from panoworld.training.loop import Diverged
     from panoworld_actors.training.worker import work
 

@@ -5,7 +5,6 @@ import gc
 
 import typer
 
-from panoworld_actors.environment import collect_garbage_rarely
 from panoworld_workflows.cli.bench import bench
 from panoworld_workflows.cli.clean import clean
 from panoworld_workflows.cli.datasets import curate, export
@@ -52,6 +51,6 @@ def _commands() -> None:
 
 
 def main() -> None:
-    collect_garbage_rarely()
+    gc.set_threshold(100_000)  # at the default, collections are a quarter of the time that importing diffusers takes
     atexit.register(gc.freeze)  # or the exit spends most of a second searching modules for garbage
     app(prog_name="panoworld")
