@@ -54,8 +54,8 @@ def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -
                     refusal = message
                 else:
                     on_update(*message)
-                    if "loss" in message[1]:
-                        bar.set_postfix(loss=f"{message[1]['loss']:.3f}", refresh=False)
+                    losses = {name: f"{value:.3f}" for name, value in message[1].items() if name.endswith("loss")}
+                    bar.set_postfix(losses, refresh=False)
                     bar.update(message[0] - bar.n)
     finally:
         messages.shutdown(force=True)
