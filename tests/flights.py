@@ -9,7 +9,7 @@ from av.video.reformatter import ColorRange, Colorspace
 from scipy.spatial.transform import Rotation, Slerp
 
 from panoworld.curation.decoding import probe_source
-from panoworld.curation.planning import plan_flight
+from panoworld.curation.planning import plan_source
 from panoworld.curation.scan import join_scans, scan_segment
 from panoworld.curation.sources import find_sources
 from panoworld.geometry.poses import about_up, arc_length, interpolate
@@ -39,7 +39,7 @@ def plan_with_log(folder, scan, log, settings):
     log_file.unlink(missing_ok=True)
     if log is not None:
         log_file.write_text(log if isinstance(log, str) else log.to_tum())
-    return plan_flight(only_source(folder, settings), scan, settings, [])
+    return plan_source(only_source(folder, settings), scan, settings, [])
 
 
 @dataclass

@@ -16,7 +16,7 @@ import cv2
 
 from panoworld import storage
 from panoworld.curation.cutting import ClipPlan
-from panoworld.curation.planning import FlightPlan, plan_flight
+from panoworld.curation.planning import SourcePlan, plan_source
 from panoworld.curation.records import Problem, SourceRecord
 from panoworld.curation.rendering import render_clip, render_previews
 from panoworld.curation.scan import Scan, join_scans, scan_segment
@@ -119,9 +119,9 @@ def _curate_wave(
     return outcomes
 
 
-def _plan(source: Source, segments: list[tuple[Scan, Problem | None]], settings: CurationSettings) -> FlightPlan:
+def _plan(source: Source, segments: list[tuple[Scan, Problem | None]], settings: CurationSettings) -> SourcePlan:
     problems = [problem for _, problem in segments if problem]
-    return plan_flight(source, join_scans([scan for scan, _ in segments]), settings, problems)
+    return plan_source(source, join_scans([scan for scan, _ in segments]), settings, problems)
 
 
 def _render(plan: ClipPlan, root: str, scratch: str, with_previews: bool) -> list[str]:

@@ -17,7 +17,6 @@ from panoworld.geometry.sphere import pixels_to_rays, rays_to_pixels
 SIDE = 15
 _MARGIN = 32
 _SMALLEST_LEVEL = 24
-_GRID_ROWS = 14
 _HIGHEST_LATITUDE = np.radians(68)
 _FAINTEST_CORNER = 1e-5
 _STRETCH_STIFFNESS = 100.0
@@ -77,13 +76,13 @@ def rotated(places: Floats, turn: Floats) -> Floats:
     return (places.reshape(-1, 3) @ turn).reshape(places.shape)
 
 
-def cut_patches(pyramid: Pyramid, usable: Array, taken: Floats) -> Patches:
+def cut_patches(pyramid: Pyramid, usable: Array, taken: Floats, bands: int) -> Patches:
     """At the best corner in each cell of an equal-area grid, so that no sharp object holds more than its share.
 
-    Cells that one of the rays `taken` falls in are passed over.
+    The grid has `bands` rows. Cells that one of the rays `taken` falls in are passed over.
     """
     height, width = usable.shape
-    columns, rows = _corners(pyramid, usable, taken).T
+    columns, rows = _corners(pyramid, usable, taken, bands).T
     rays = pixels_to_rays(columns, rows, height, width)
     right = np.column_stack([rays[:, 1], -rays[:, 0], np.zeros(len(rays))]) / np.hypot(*rays.T[:2])[:, None]
     places = np.stack([rays, right * np.pi / height, np.cross(rays, right) * np.pi / height], axis=1)
@@ -120,7 +119,7 @@ def find_patches(
     return rotated(places, turn.T), likeness, noise
 
 
-def _corners(pyramid: Pyramid, usable: Array, taken: Floats) -> Floats:
+def _corners(pyramid: Pyramid, usable: Array, taken: Floats, bands: int) -> Floats:
     """Columns and rows (N, 2) in the finest level."""
     small = pyramid[1 if len(usable) > 200 else 0]
     shrink = len(usable) / len(small)
@@ -128,7 +127,7 @@ def _corners(pyramid: Pyramid, usable: Array, taken: Floats) -> Floats:
     strength = strength * cv2.resize(usable.view(np.uint8), strength.shape[::-1], interpolation=cv2.INTER_NEAREST)
     taken_columns, taken_rows = np.rint(rays_to_pixels(taken, *strength.shape)).astype(int)
     strength[taken_rows.clip(0, len(small) - 1), taken_columns % strength.shape[1]] = np.inf
-    edges = np.linspace(_HIGHEST_LATITUDE, -_HIGHEST_LATITUDE, _GRID_ROWS + 1)
+    edges = np.linspace(_HIGHEST_LATITUDE, -_HIGHEST_LATITUDE, bands + 1)
     rows = ((0.5 - edges / np.pi) * len(small)).astype(int)
     corners = []
     for top, bottom, latitude in zip(rows, np.maximum(rows[1:], rows[:-1] + 1), edges[1:], strict=False):

@@ -29,12 +29,12 @@ _EDGE_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
-class FlightPlan:
+class SourcePlan:
     record: SourceRecord
     clips: list[ClipPlan] = field(default_factory=list)
 
 
-def plan_flight(source: Source, scan: Scan, settings: CurationSettings, problems: list[Problem]) -> FlightPlan:
+def plan_source(source: Source, scan: Scan, settings: CurationSettings, problems: list[Problem]) -> SourcePlan:
     """`problems` are those that scanning met. A plan with no clips has a problem that says why, first in its list."""
     cutter = Cutter(source, settings)
     found: dict[str, Any] = {}
@@ -58,7 +58,7 @@ def plan_flight(source: Source, scan: Scan, settings: CurationSettings, problems
         **found,
     )
     record = SourceRecord(clips=[plan.clip for plan in cutter.plans], problems=problems, findings=findings)
-    return FlightPlan(record, cutter.plans)
+    return SourcePlan(record, cutter.plans)
 
 
 def too_short(source: Source, frames: int, needed: int) -> InputError:

@@ -1,6 +1,5 @@
 """The one pass over source video: measure every frame, and keep a small copy of it to cut clips from."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -17,6 +16,7 @@ from panoworld.curation.tracking import Tracker
 from panoworld.errors import InputError
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.footage import Footage
+from panoworld.media.image_files import decode_image, explained_damage
 
 TRACKING_HEIGHT = 480
 _COPY_QUALITY = 97
@@ -99,11 +99,9 @@ def read_mask(source: Source, height: int) -> Array:
     """(height, 2·height), true where the picture shows the scene."""
     usable = np.ones((height, 2 * height), bool)
     if source.mask:
-        data = storage.read_bytes(source.mask.location)
-        try:
-            image = Image.open(io.BytesIO(data)).convert("RGBA")
-        except OSError:
-            raise InputError(source.mask.location, "is not a readable image", "Save the mask as PNG") from None
+        name, data = source.mask.location, storage.read_bytes(source.mask.location)
+        with explained_damage(name):
+            image = decode_image(data, name, height).convert("RGBA")
         on_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
         usable = np.asarray(on_black.convert("L").resize((2 * height, height))) < 128
     elif isinstance(source.flight.mask, list):

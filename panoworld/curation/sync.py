@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize_scalar
 from scipy.signal import correlate, find_peaks
 from scipy.spatial.transform import Rotation, Slerp
@@ -20,6 +21,7 @@ from panoworld.geometry.sphere import unit
 LEAST_CONFIDENCE = 0.4
 _GRID = 0.025
 _TURN_SECONDS = 0.2
+_TRAVEL_SECONDS = 0.1
 LONGEST_COMPARISON = 120.0
 _REFINING_ROWS = 4000
 _WORST_MISMATCH = 0.5
@@ -89,7 +91,9 @@ def logged_turns(clock: Floats, attitudes: Rotation, apart: float) -> Signal:
 
 
 def _seen_travel(shot: Scan, seen: Rotation) -> Signal:
-    directions = unit(seen.apply(shot.travels))
+    # The tracker gives one direction from each key frame to the next, and those steps would count as a mismatch.
+    frames = _TRAVEL_SECONDS / float(np.median(np.diff(shot.times)))
+    directions = gaussian_filter1d(unit(seen.apply(shot.travels)), frames, axis=0, mode="nearest")
     middles = shot.times - np.gradient(shot.times) / 2
 
     def signal(times: Floats) -> tuple[Floats, Array]:

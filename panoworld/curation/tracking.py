@@ -18,7 +18,8 @@ from panoworld.geometry.sphere import latitudes
 PHASE_VARIANCE = float(np.radians(0.5) ** 2)
 """Marks a step whose features failed, and whose turn is phase correlation's yaw."""
 _FEWEST_FEATURES = 16
-_KEY_PARALLAX_PIXELS = 12
+_PATCH_BANDS = 18
+_KEY_PARALLAX_PIXELS = 16
 _KEY_FRAMES_APART = 60
 _WORST_STRETCH = 0.4
 _LEAST_LIKENESS = 0.8
@@ -86,11 +87,11 @@ class Tracker:
     def _set_key(self, pyramid: Pyramid, carried: Array | None = None) -> None:
         """Patches that are `carried` over keep their first look, so the error of this frame cancels at the next."""
         if carried is None:
-            self._patches = cut_patches(pyramid, self._usable, np.zeros((0, 3)))
+            self._patches = cut_patches(pyramid, self._usable, np.zeros((0, 3)), _PATCH_BANDS)
             self._moved = self._patches.places
         else:
             moved = self._moved[carried] @ self._attitudes[-1]
-            fresh = cut_patches(pyramid, self._usable, moved[:, 0])
+            fresh = cut_patches(pyramid, self._usable, moved[:, 0], _PATCH_BANDS)
             self._patches = self._patches[carried].turned(self._attitudes[-1]).joined(fresh)
             self._moved = np.concatenate([moved, fresh.places])
         self._rays = self._moved[:, 0]

@@ -12,6 +12,7 @@ from panoworld.geometry.poses import arc_length
 from panoworld.geometry.sphere import resize_panorama
 
 _TRACKING_HEIGHTS = (160, 320)
+_PATCH_BANDS = 14
 _LEAST_LIKENESS = 0.85
 _NEW_PATCHES_EVERY = 4
 _ITERATIONS = 15
@@ -58,7 +59,7 @@ def path_scores(recovered: Floats, commanded: Floats) -> dict[str, float]:
 def _track(video: Pixels, height: int) -> _Sightings:
     pyramids = (Pyramid(resize_panorama(grey(frame), height)) for frame in video)  # type: ignore[arg-type]
     usable = np.ones((height, 2 * height), bool)
-    patches = cut_patches(next(pyramids), usable, np.zeros((0, 3)))
+    patches = cut_patches(next(pyramids), usable, np.zeros((0, 3)), _PATCH_BANDS)
     places, features, born = patches.places, np.arange(len(patches)), np.zeros(len(patches), int)
     count, rows = len(patches), []
     for frame, pyramid in enumerate(pyramids, 1):
@@ -67,7 +68,7 @@ def _track(video: Pixels, height: int) -> _Sightings:
         patches, features, born, previous, places = patches[kept], features[kept], born[kept], places[kept], moved[kept]
         rows.append((features, np.full(len(born), frame), places[:, 0], previous[:, 0], born, patches.places[:, 0]))
         if frame % _NEW_PATCHES_EVERY == 0 or kept.sum() <= 0.8 * len(kept):
-            fresh = cut_patches(pyramid, usable, places[:, 0])
+            fresh = cut_patches(pyramid, usable, places[:, 0], _PATCH_BANDS)
             patches, places = patches.joined(fresh), np.concatenate([places, fresh.places])
             features, born = np.append(features, count + np.arange(len(fresh))), np.append(born, [frame] * len(fresh))
             count, born = count + len(fresh), born.astype(int)

@@ -77,7 +77,10 @@ def _blocks(video: Tensor) -> Tensor:
     return split.permute(0, 2, 4, 6, 1, 3, 5, 7).flatten(4)
 
 
+def with_border(latents: Tensor) -> Tensor:
+    """One more row and column on each side of (B, channels, frames, h, w). Longitude wraps."""
+    return functional.pad(functional.pad(latents, (1, 1, 0, 0, 0, 0), "circular"), (0, 0, 1, 1, 0, 0), "replicate")
+
+
 def _neighbourhoods(latents: Tensor) -> Tensor:
-    padded = functional.pad(latents, (1, 1, 0, 0, 0, 0), mode="circular")
-    padded = functional.pad(padded, (0, 0, 1, 1, 0, 0), mode="replicate")
-    return padded.unfold(3, 3, 1).unfold(4, 3, 1).permute(0, 2, 3, 4, 1, 5, 6).flatten(4)
+    return with_border(latents).unfold(3, 3, 1).unfold(4, 3, 1).permute(0, 2, 3, 4, 1, 5, 6).flatten(4)

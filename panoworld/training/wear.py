@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from panoworld.models.patch_codec import with_border
+
 _NOISE, _GHOST = 0.15, 0.6
 
 
@@ -18,6 +20,5 @@ def worn(latents: Tensor, amounts: Tensor, noise: Tensor) -> Tensor:
     """
     blur, grain, ghost = amounts.T[:, :, None, None, None, None]
     latents = torch.lerp(latents, latents.roll(latents.shape[-1] // 3, dims=-1), _GHOST * ghost**2)
-    padded = functional.pad(functional.pad(latents, (1, 1, 0, 0, 0, 0), "circular"), (0, 0, 1, 1, 0, 0), "replicate")
-    blurred = torch.lerp(latents, functional.avg_pool3d(padded, (1, 3, 3), 1), blur)
+    blurred = torch.lerp(latents, functional.avg_pool3d(with_border(latents), (1, 3, 3), 1), blur)
     return torch.addcmul(blurred, grain, noise, value=_NOISE)

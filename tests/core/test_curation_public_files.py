@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from panoworld import InputError
-from panoworld.curation.planning import plan_flight
+from panoworld.curation.planning import plan_source
 from panoworld.curation.rendering import render_clip
 from panoworld.curation.rotations import chain
 from panoworld.curation.settings import CurationSettings
@@ -68,7 +68,7 @@ def curate(folder, settings):
         survey_source(source, settings)
     except InputError as error:
         return None, error
-    plan = plan_flight(source, scan_folder(folder, settings), settings, [])
+    plan = plan_source(source, scan_folder(folder, settings), settings, [])
     return plan, None if plan.clips else plan.record.problems[0]
 
 
@@ -132,11 +132,11 @@ def test_the_street_with_its_log(tmp_path):
     seen, logged = chain(scan.turns), log.rotations[0].inv() * log.rotations
     assert np.degrees((seen.inv() * logged).magnitude().max()) < 1, "over 50 m and three turns on the spot"
 
-    refused = plan_flight(only_source(tmp_path, fine), scan, fine, []).record
+    refused = plan_source(only_source(tmp_path, fine), scan, fine, []).record
     assert not refused.clips
     assert "step=0.4" in refused.problems[0].fix
 
-    (plan,) = plan_flight(only_source(tmp_path, own), scan, own, []).clips
+    (plan,) = plan_source(only_source(tmp_path, own), scan, own, []).clips
     frames = np.rint(np.array(plan.clip.times) * 10).astype(int)
     assert np.array(plan.clip.positions) == pytest.approx(log.positions[frames], abs=1e-6), (
         "whole frames, at their own poses"

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from panoworld import InputError
 from panoworld.curation import decoding
-from panoworld.curation.planning import plan_flight
+from panoworld.curation.planning import plan_source
 from panoworld.curation.rendering import render_clip
 from panoworld.curation.scan import scan_segment
 from panoworld.curation.settings import CurationSettings
@@ -66,7 +66,7 @@ def copied(recorded, tmp_path):
 
 def curated(folder):
     scan = scan_folder(folder, SETTINGS)
-    return plan_flight(only_source(folder, SETTINGS), scan, SETTINGS, []), scan
+    return plan_source(only_source(folder, SETTINGS), scan, SETTINGS, []), scan
 
 
 def test_an_airsim_recording_gives_level_clips_with_true_poses(recorded, flight, pictures, monkeypatch):
