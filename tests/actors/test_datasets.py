@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from panoworld import InputError, storage
@@ -8,7 +9,10 @@ from panoworld.clips import Clip
 from panoworld.geometry.poses import arc_length
 from panoworld.media.video import read_clip
 from panoworld.simulation.settings import SimulationSettings
+from panoworld.training.settings import TrainingSettings
 from panoworld_actors.datasets import clip_media, open_dataset, publish
+from panoworld_actors.tables import write_table
+from panoworld_actors.training.feed import Feed
 
 
 @pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
@@ -72,3 +76,11 @@ def test_simulation_publishes_evenly_spaced_clips(ray_cluster, s3):
     for record in version.clips():
         assert read_clip(clip_media(version.root, record.id)).shape == (9, 32, 64, 3)
         assert np.diff(arc_length(record.local_positions())) == pytest.approx(0.2)
+
+
+def test_a_stage_names_the_datasets_that_it_cannot_use(tmp_path):
+    index = str(tmp_path / "windows.parquet")
+    write_table(index, pa.table({"dataset": ["flown", "handheld"], "weight": [1, 1], "posed": [True, False]}))
+
+    assert Feed.open(index, TrainingSettings(stage="action")).left_out == ["handheld"]
+    assert Feed.open(index, TrainingSettings(stage="panorama")).left_out == []

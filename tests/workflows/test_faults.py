@@ -17,7 +17,7 @@ from panoworld.media.video import read_clip
 from panoworld.simulation.raw_flights import write_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
 from panoworld_actors.datasets import all_versions, clip_media
-from panoworld_workflows.steps import KINDS, realtime
+from panoworld_workflows.steps import KINDS
 from tests.services import RAY_ENVIRONMENT, RayCluster, Relay, mlflow_server, needs_private_mounts, small_disk
 from tests.support import PANOWORLD, background, panoworld, panoworld_json, wait_for
 
@@ -170,7 +170,7 @@ def test_a_driver_killed_in_each_step_of_a_first_training_loses_and_doubles_noth
 
 
 def test_a_driver_killed_in_each_step_of_a_refresh_promotes_once(site, first):
-    assert {*FIRST_KILLS, *REFRESH_KILLS} == KINDS.keys() - realtime.KINDS.keys()
+    assert {*FIRST_KILLS, *REFRESH_KILLS} == KINDS.keys() - {"ode_pairs"}
     write_raw_flight(source := f"{site.bucket}/killed-footage", RawFlightSettings(**FLIGHT, seed=1), 0)
     arguments = ["run", refresh_recipe(site, "killed", source, first), "--workspace", f"{site.bucket}/killed"]
 

@@ -30,13 +30,17 @@ class Feed:
     windows: pa.Table
     """The encode job's rows that a stage can use, with each dataset's together."""
     order: SampleOrder
+    left_out: list[str]
+    """The datasets that have no such row."""
 
     @classmethod
     def open(cls, index: str, settings: TrainingSettings) -> "Feed":
-        windows = _usable(read_table(index), settings.stage)
+        rows = read_table(index)
+        windows = _usable(rows, settings.stage)
         groups = windows.group_by("dataset", use_threads=False).aggregate([("weight", "max"), ("weight", "count")])
         sizes, weights = (tuple(groups[name].to_pylist()) for name in ("weight_count", "weight_max"))
-        return cls(windows, SampleOrder(sizes, weights, settings.seed, settings.caption_dropout))
+        left_out = sorted({*rows["dataset"].unique().to_pylist()} - {*groups["dataset"].to_pylist()})
+        return cls(windows, SampleOrder(sizes, weights, settings.seed, settings.caption_dropout), left_out)
 
     def samples(self, numbers: range) -> Iterator[Sample]:
         """The run's samples with these numbers, in order.

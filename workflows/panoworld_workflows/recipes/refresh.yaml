@@ -15,6 +15,7 @@ steps:
     model: champion
     windows: encode
     updates: 300
+    shift: 10
     learning_rate: 0.001
     warmup_updates: 20
     decay_share: 0.5

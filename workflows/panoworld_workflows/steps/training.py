@@ -1,6 +1,7 @@
 """The step that trains a model, and the chain of such steps back to its base."""
 
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -99,8 +100,10 @@ class Train(MakesModel, TrainingSettings):
         model, encoded = context.results[self.model], context.results[self.windows]
         readers = [step for step in context.steps.values() if isinstance(step, Train) and step.windows == self.windows]
         # If a later stage has no data, say so before this one trains.
-        usable = {step.stage: len(Feed.open(encoded["windows"], step).windows) for step in readers}
-        settings = self.part(TrainingSettings).for_windows(usable[self.stage])
+        feeds = {step.stage: Feed.open(encoded["windows"], step) for step in readers}
+        for dataset in feeds[self.stage].left_out:
+            print(f"The {self.stage} stage leaves out {dataset}: it needs posed or longer clips.", file=sys.stderr)
+        settings = self.part(TrainingSettings).for_windows(len(feeds[self.stage].windows))
         job = TrainingJob(model["model"], encoded["windows"], context.folder, settings, context.profile)
         run_training(job, context.run.log_metrics)
         sample = storage.join(context.folder, "sample.mp4")
