@@ -46,7 +46,7 @@ def _random_feed(folder: str) -> Feed:
     for row in rows:
         latents = rng.normal(size=shape.latent_size(ClipShape())).astype(np.float16)
         storage.write_bytes(row["latents"], save({"latents": latents}))
-    return Feed(pa.Table.from_pylist(rows), SampleOrder((_WINDOWS,), (1,), 0, 0))
+    return Feed(pa.Table.from_pylist(rows), SampleOrder((_WINDOWS,), (1,), 0, 0), left_out=[])
 
 
 def _consume(samples: Iterator[Sample], interval: float) -> dict[str, float]:
