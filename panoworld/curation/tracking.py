@@ -18,8 +18,9 @@ from panoworld.geometry.sphere import latitudes
 PHASE_VARIANCE = float(np.radians(0.5) ** 2)
 """Marks a step whose features failed, and whose turn is phase correlation's yaw."""
 _FEWEST_FEATURES = 16
-_PATCH_BANDS = 18
-_KEY_PARALLAX_PIXELS = 16
+_FEWEST_BANDS, _ROWS_IN_A_BAND = 14, 26
+_KEY_PARALLAX, _KEY_PARALLAX_PIXELS = np.radians(6), 12
+"""A key frame lasts until parallax passes the larger of these."""
 _KEY_FRAMES_APART = 60
 _WORST_STRETCH = 0.4
 _LEAST_LIKENESS = 0.8
@@ -55,6 +56,7 @@ class Tracker:
         self.steps: list[Step] = []
         self._usable = cv2.erode(usable.astype(np.uint8), np.ones((SIDE, SIDE), np.uint8)).astype(bool)
         self._pixel = np.pi / len(usable)
+        self._bands = max(_FEWEST_BANDS, len(usable) // _ROWS_IN_A_BAND)
         # Measured on rendered flights: patches that span more of the sphere bend in ways that a stretch cannot follow.
         self._drag = 0.003 + 0.12 * (SIDE * self._pixel) ** 2
         self._previous: Pixels = np.zeros(usable.shape, np.uint8)
@@ -87,11 +89,11 @@ class Tracker:
     def _set_key(self, pyramid: Pyramid, carried: Array | None = None) -> None:
         """Patches that are `carried` over keep their first look, so the error of this frame cancels at the next."""
         if carried is None:
-            self._patches = cut_patches(pyramid, self._usable, np.zeros((0, 3)), _PATCH_BANDS)
+            self._patches = cut_patches(pyramid, self._usable, np.zeros((0, 3)), self._bands)
             self._moved = self._patches.places
         else:
             moved = self._moved[carried] @ self._attitudes[-1]
-            fresh = cut_patches(pyramid, self._usable, moved[:, 0], _PATCH_BANDS)
+            fresh = cut_patches(pyramid, self._usable, moved[:, 0], self._bands)
             self._patches = self._patches[carried].turned(self._attitudes[-1]).joined(fresh)
             self._moved = np.concatenate([moved, fresh.places])
         self._rays = self._moved[:, 0]
@@ -127,7 +129,8 @@ class Tracker:
             travels = motion.direction @ np.array(self._attitudes[1:]) * motion.parallax / span
             for step, travel in zip(self.steps[-span:], travels, strict=True):
                 step.travel, step.bias = travel, self._drag * motion.parallax / span
-        worn = kept.sum() < 0.6 * self._found_at_key or motion.parallax > _KEY_PARALLAX_PIXELS * self._pixel
+        far = motion.parallax > max(_KEY_PARALLAX, _KEY_PARALLAX_PIXELS * self._pixel)
+        worn = far or kept.sum() < 0.6 * self._found_at_key
         if worn or span >= _KEY_FRAMES_APART:
             stretches = np.linalg.svd(self._moved[:, 1:], compute_uv=False) / self._pixel
             self._set_key(pyramid, kept & (np.abs(np.log(stretches)).max(1) < _WORST_STRETCH))

@@ -30,7 +30,8 @@ class ViewBank:
         for position, view in zip(positions, latents.split(1, dim=2), strict=True):
             self._gaps = np.append(self._gaps, self.gap(position))
             self.positions = np.vstack([self.positions, position])
-            self.views.append(view.to("cpu", torch.float16, copy=True))
+            # In the layout that a saved flight has, or a resumed one would round differently.
+            self.views.append(view.to("cpu", torch.float16, copy=True, memory_format=torch.contiguous_format))
             if len(self) > self._capacity:
                 # Of the closest two, the older one stays: a place should look as it did when first seen.
                 self._remove(int(self._gaps.argmin()))
