@@ -56,9 +56,12 @@ def estimate_offset(shot: Scan, log: Trajectory, path: CleanPath) -> Offset:
             found.append(_align(shot.times, turns, log.times, signal, free, "rotation"))
             if found[-1].confidence > 0.8:
                 break
-    if max(offset.confidence for offset in found) < LEAST_CONFIDENCE:
-        travel = _seen_travel(shot, seen)
-        found.append(_align(shot.times, travel, log.times, _logged_travel(path), True, "direction of travel"))
+    # The tracker gives one direction from each key frame to the next. On a nearly even course those steps hide the
+    # best offset. Smoothing them out shows it, but places it less exactly.
+    for smoothed in (False, True):
+        if max(offset.confidence for offset in found) < LEAST_CONFIDENCE:
+            travel = _seen_travel(shot, seen, smoothed)
+            found.append(_align(shot.times, travel, log.times, _logged_travel(path), True, "direction of travel"))
     return max(found, key=lambda offset: offset.confidence)
 
 
@@ -90,10 +93,11 @@ def logged_turns(clock: Floats, attitudes: Rotation, apart: float) -> Signal:
     return signal
 
 
-def _seen_travel(shot: Scan, seen: Rotation) -> Signal:
-    # The tracker gives one direction from each key frame to the next, and those steps would count as a mismatch.
-    frames = _TRAVEL_SECONDS / float(np.median(np.diff(shot.times)))
-    directions = gaussian_filter1d(unit(seen.apply(shot.travels)), frames, axis=0, mode="nearest")
+def _seen_travel(shot: Scan, seen: Rotation, smoothed: bool) -> Signal:
+    directions = unit(seen.apply(shot.travels))
+    if smoothed:
+        frames = _TRAVEL_SECONDS / float(np.median(np.diff(shot.times)))
+        directions = gaussian_filter1d(directions, frames, axis=0, mode="nearest")
     middles = shot.times - np.gradient(shot.times) / 2
 
     def signal(times: Floats) -> tuple[Floats, Array]:
