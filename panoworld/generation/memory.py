@@ -19,19 +19,23 @@ class ViewBank:
         self._rule, self._capacity = rule, capacity
         self.positions = np.empty((0, 3))
         self.views: list[Tensor] = []
+        self._free: list[Tensor] = []
         self._gaps = np.empty(0)
         """From each view to the nearest older one."""
 
     def __len__(self) -> int:
         return len(self.views)
 
+    @torch.inference_mode()
     def add(self, positions: Floats, latents: Tensor) -> None:
         """Keep `latents` (1, channels, N, h, w) seen from `positions` (N, 3), thinning where views are densest."""
+        if not self._free:
+            # One block, touched as it fills. Views allocated one by one would pin the heap between a chunk's arrays.
+            self._free = list(torch.empty(self._capacity + 1, *latents[:, :, :1].shape, dtype=torch.float16))
         for position, view in zip(positions, latents.split(1, dim=2), strict=True):
             self._gaps = np.append(self._gaps, self.gap(position))
             self.positions = np.vstack([self.positions, position])
-            # In the layout that a saved flight has, or a resumed one would round differently.
-            self.views.append(view.to("cpu", torch.float16, copy=True, memory_format=torch.contiguous_format))
+            self.views.append(self._free.pop().copy_(view))
             if len(self) > self._capacity:
                 # Of the closest two, the older one stays: a place should look as it did when first seen.
                 self._remove(int(self._gaps.argmin()))
@@ -55,7 +59,7 @@ class ViewBank:
         to_removed = _distances(self.positions, self.positions[index][None])[:, 0]
         orphans = np.flatnonzero((to_removed <= self._gaps)[index + 1 :]) + index
         self.positions, self._gaps = np.delete(self.positions, index, axis=0), np.delete(self._gaps, index)
-        del self.views[index]
+        self._free.append(self.views.pop(index))
         for orphan in orphans:
             self._gaps[orphan] = self.gap(self.positions[orphan], int(orphan))
 
