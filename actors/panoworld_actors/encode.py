@@ -69,7 +69,7 @@ def encode(
     text_work = [_TextWork(text, at) for text in sorted(captions) if (at := text_location(text)) not in cached]
 
     work: list[_ClipWork | _TextWork] = [*text_work, *clip_work]
-    load = functools.partial(_load_encoder, model, profile.device)
+    load = functools.partial(_load_encoder, model, profile)
     encoded = sum(map_items_with_model(load, work, "encode", "item", profile.workers, **model_options(profile)))
     write_table(index, pa.Table.from_pylist(rows))
     return {"windows": len(rows), "encoded": encoded}
@@ -81,15 +81,15 @@ def is_cached(index: str) -> bool:
     return all(storage.exists(first[column]) for column in ("latents", "text"))
 
 
-def _load_encoder(model: str, device_name: str) -> Callable[[_ClipWork | _TextWork], int]:
+def _load_encoder(model: str, profile: ClusterProfile) -> Callable[[_ClipWork | _TextWork], int]:
     import torch
 
     from panoworld.generation.bundle import Bundle
     from panoworld.training.samples import encode_window, serialise_text
 
-    bundle, device = Bundle.open(model), torch.device(device_name)
+    bundle, device = Bundle.open(model), torch.device(profile.device)
     codec = functools.cache(lambda: bundle.load_codec(device))
-    text_encoder = functools.cache(lambda: bundle.load_text_encoder(device))
+    text_encoder = functools.cache(lambda: bundle.load_text_encoder(device, profile.precision))
 
     @torch.inference_mode()
     def encode_item(work: _ClipWork | _TextWork) -> int:

@@ -1,5 +1,8 @@
 """Serving an alias in MLflow's registry."""
 
+from pathlib import Path
+from urllib.parse import urlparse
+
 import pytest
 
 from panoworld import InputError
@@ -25,13 +28,6 @@ def test_only_a_version_that_works_takes_over(trained, photo, tmp_path):
             wait_for(lambda count=count: metric(client, "panoworld_model_refusals_total") == count)
             assert made_by() == first
 
-        lost = connect(str(tmp_path)).create_model_version("flier", str(tmp_path / "gone"), run_id="0" * 32)
-        connect(str(tmp_path)).set_registered_model_alias("flier", "live", lost.version)
-        wait_for(lambda: metric(client, "panoworld_model_refusals_total") == 5)
-        client.portal.call(client.app.state.service.releases.refresh)
-        assert metric(client, "panoworld_model_refusals_total") == 5, "three downloads, and no more"
-        assert made_by() == first
-
         latest = release(tmp_path, trained.folder)
         wait_for(lambda: serves(latest))
         assert made_by() == latest == client.get("/v1/model").json()["model"]
@@ -42,6 +38,22 @@ def test_only_a_version_that_works_takes_over(trained, photo, tmp_path):
 
     with local_client(ALIAS, tmp_path) as client:
         assert made_by() == first
+
+
+def test_a_version_takes_over_after_an_outage_and_is_tried_ever_less_often_during_it(trained, tmp_path):
+    def look(times):
+        for _ in range(times):
+            client.portal.call(client.app.state.service.releases.refresh)
+        return client.get("/v1/model").json()["model"], metric(client, "panoworld_model_refusals_total")
+
+    first = release(tmp_path, trained.folder)
+    with local_client(ALIAS, tmp_path, follow_seconds=3600) as client:
+        second = release(tmp_path, trained.folder)
+        files = Path(urlparse(connect(str(tmp_path)).get_model_version("flier", 2).source).path)
+        hidden = files.rename(tmp_path / "hidden")
+        assert look(20) == (first, 5), "at looks 1, 2, 4, 8 and 16"
+        hidden.rename(files)
+        assert look(12) == (second, 5)
 
 
 def test_a_server_does_not_start_on_a_broken_model(trained, tmp_path):

@@ -10,11 +10,11 @@ from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
 from panoworld.media.jpeg import encode_jpeg
 from panoworld_actors.serving.chunks import ChunkQueue, Flown
+from panoworld_actors.serving.job_runner import JobRunner
 from panoworld_actors.serving.job_store import JobStore
 from panoworld_actors.serving.pipelines import Loader, Pipelines, load_and_fly
 from panoworld_actors.serving.releases import Release
 from panoworld_actors.serving.settings import ServingSettings
-from panoworld_actors.serving.videos import VideoMaker
 
 if TYPE_CHECKING:
     from panoworld.generation.flight import Flight
@@ -55,7 +55,7 @@ class Generator:
         # Everything that touches a model takes turns on one thread, while other threads encode and store.
         self._model_thread = ThreadPoolExecutor(1)
         self._chunks = ChunkQueue(self._model_thread, settings.batch_flights)
-        self._videos = VideoMaker(jobs, self._pipelines, self._model_thread, settings)
+        self._runner = JobRunner(jobs, self._pipelines, self._model_thread, settings)
         self._job_turn = asyncio.Lock()
 
     async def try_out(self, release: Release) -> None:
@@ -68,7 +68,7 @@ class Generator:
         except TimeoutError:
             return False
         try:
-            await asyncio.to_thread(self._videos.make, job_id)
+            await asyncio.to_thread(self._runner.run, job_id)
         finally:
             self._job_turn.release()
         return True

@@ -1,7 +1,7 @@
 """Which version of the model is served, and how a new one takes over."""
 
 import asyncio
-import collections
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from panoworld_actors.bundles import read_config
 from panoworld_actors.registry import fetch_model, pinned_reference
 from panoworld_actors.serving.telemetry import Metrics, log_event, log_failure
 
-_ATTEMPTS = 3
+_LONGEST_PAUSE = 64
 
 
 class Release(Settings):
@@ -92,6 +92,14 @@ class ModelSource:
         return storage.join(self.workspace, "serving", f"{digest(self.model)}.json")
 
 
+@dataclass
+class _Refusal:
+    version: str
+    pause: float = 0
+    """Looks at the alias between the last try and the next."""
+    looks: int = 0
+
+
 class Releases:
     """`current` changes only to a version that a replica has loaded and flown."""
 
@@ -99,7 +107,7 @@ class Releases:
 
     def __init__(self, source: ModelSource, try_out: Callable[[Release], Awaitable[None]], metrics: Metrics) -> None:
         self._source, self._try_out, self._metrics = source, try_out, metrics
-        self._failures: collections.Counter[str] = collections.Counter()
+        self._refusal = _Refusal("")
 
     async def start(self, first: Release) -> None:
         """If `first` is broken, the version that this workspace last served under the same name stands in."""
@@ -125,9 +133,10 @@ class Releases:
 
     async def refresh(self) -> None:
         version = await asyncio.to_thread(self._source.version)
-        # Moving the alias away and back gives a refused version another chance.
-        self._failures = collections.Counter({version: self._failures[version]})
-        if version == self.current.release.version or self._failures[version] >= _ATTEMPTS:
+        if version != self._refusal.version:  # moving the alias away and back gives a version another chance
+            self._refusal = _Refusal(version)
+        self._refusal.looks += 1
+        if version == self.current.release.version or self._refusal.looks < self._refusal.pause:
             return
         release = None
         try:
@@ -147,6 +156,7 @@ class Releases:
         log_event("model_took_over", model=release.version, location=release.location)
 
     def _count_failure(self, version: str, is_final: bool) -> None:
-        self._failures[version] += _ATTEMPTS if is_final else 1
+        pause = math.inf if is_final else min(2 * self._refusal.pause or 1, _LONGEST_PAUSE)
+        self._refusal = _Refusal(version, pause)
         self._metrics.refusals.inc()
         log_failure("model_refused", model=version)

@@ -23,13 +23,13 @@ class _Cancelled(Exception):
     pass
 
 
-class VideoMaker:
+class JobRunner:
     """Takes the model's thread for a frame at a time, and encodes and stores on the caller's."""
 
     def __init__(self, jobs: JobStore, pipelines: Pipelines, model_thread: Executor, settings: ServingSettings) -> None:
         self._jobs, self._pipelines, self._model_thread, self._settings = jobs, pipelines, model_thread, settings
 
-    def make(self, job_id: str) -> None:
+    def run(self, job_id: str) -> None:
         job, result = self._jobs.get(job_id), f"result-{uuid.uuid4().hex}"
         if not job or job.has_ended:
             return
