@@ -245,7 +245,7 @@ def _known_records(sources: Sequence[Source], root: str, settings: CurationSetti
 
 
 def _assign_splits(sources: list[Source], settings: CurationSettings, last: DatasetVersion | None) -> dict[str, Split]:
-    """Whole flights, by a hash of their names. A flight keeps its side from version to version."""
+    """Whole flights, by a hash of their names. A flight keeps its side from version to version, even while rejected."""
     earlier = {}
     if last and last.manifest.get("settings", {}).get("test_fraction") == settings.test_fraction:
         traces = last.manifest["sources"].items()
@@ -255,7 +255,7 @@ def _assign_splits(sources: list[Source], settings: CurationSettings, last: Data
     splits = fixed | {name: "test" if draw < settings.test_fraction else "train" for name, draw in draws.items()}
     if draws and settings.test_fraction < 1 and "train" not in splits.values():
         splits[max(draws, key=draws.__getitem__)] = "train"
-    return cast(dict[str, Split], splits)
+    return cast(dict[str, Split], earlier | splits)
 
 
 def _nothing_usable(source: str, rejections: list[Problem]) -> InputError:

@@ -47,12 +47,16 @@ class CameraLog:
             raise InputError(name, "has too few positions to follow", "Give a log that covers the flight")
         return cls(name, log, trajectory, path)
 
-    def find_offset(self, shot: Scan, video: Scan, declared: float | None, subject: str) -> Offset:
-        """`shot` is the longest uncut part of `video`."""
+    def known_offset(self, declared: float | None, of_pictures: bool) -> Offset | None:
+        """Where it need not be estimated. A folder's pictures take their times from the log's rows."""
         if declared is not None:
             return Offset(declared, "the `offset` setting")
         if self.log.clock != "own":
             return Offset(0.0, "the log's format")
+        return Offset(float(self.trajectory.times[0]), "the log's rows") if of_pictures else None
+
+    def find_offset(self, shot: Scan, video: Scan, subject: str) -> Offset:
+        """`shot` is the longest uncut part of `video`."""
         offset = estimate_offset(shot, self.trajectory, self.path)
         confident = offset.confidence >= LEAST_CONFIDENCE
         if confident and offset.source == "rotation":

@@ -76,7 +76,8 @@ def _cut_posed(cutter: Cutter, scan: Scan, log_name: str, log: PoseLog, found: d
 
     shots = _split(scan, scan.cuts)
     longest = max(shots, key=len)
-    offset = camera.find_offset(longest, scan, flight.offset, cutter.subject)
+    known = camera.known_offset(flight.offset, cutter.source.is_folder)
+    offset = known or camera.find_offset(longest, scan, cutter.subject)
     camera, skew = camera.without_skew(longest, offset)
     found |= {"offset": offset.seconds, "offset_from": offset.source, "offset_confidence": offset.confidence}
     kind = flight.stabilisation
@@ -89,7 +90,7 @@ def _cut_posed(cutter: Cutter, scan: Scan, log_name: str, log: PoseLog, found: d
     for shot in shots:
         seconds = offset.seconds
         # An edit may have taken time out of the video at a cut.
-        if shot is not longest and log.clock == "own" and flight.offset is None and len(shot) >= _SHORTEST_SYNCED:
+        if shot is not longest and not known and len(shot) >= _SHORTEST_SYNCED:
             own = estimate_offset(shot, camera.trajectory, camera.path)
             seconds = own.seconds if own.confidence >= LEAST_CONFIDENCE else seconds
         for piece, stretch in _stretches(shot, camera.path.pieces, seconds, fused):

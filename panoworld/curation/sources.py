@@ -17,7 +17,7 @@ from panoworld.settings import digest
 from panoworld.storage import StoredObject
 from panoworld.yaml_files import merge
 
-CURATION_VERSION = 2
+CURATION_VERSION = 3
 """Part of every source's key. Raise it when the same files and settings would give other clips."""
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts")
 UNSTITCHED_SUFFIXES = (".insv", ".360", ".osv")
@@ -110,7 +110,7 @@ def find_sources(location: str, settings: CurationSettings, skip: str) -> tuple[
         fix = f"Give a folder of {', '.join(VIDEO_SUFFIXES)} files, or one that holds a folder of pictures and its log"
         raise InputError(location, cause, fix)
 
-    flight_files = FlightFiles(item.location for item in objects)
+    flight_files = FlightFiles(storage.parent(location) if one_file else location, (item.location for item in objects))
     sources = []
     for video, stem in stems.items():
         beside = logs.get(stem, [])

@@ -120,7 +120,8 @@ def _logged_travel(path: CleanPath) -> Signal:
 
 def _align(video_clock: Floats, seen: Signal, log_clock: Floats, logged: Signal, free: bool, source: str) -> Offset:
     """Slide one signal along the other. With `free`, the two may differ by any one rotation."""
-    video_grid, log_grid = (np.arange(clock[0], clock[-1], _GRID) for clock in (video_clock, log_clock))
+    video_grid = np.arange(video_clock[0], video_clock[-1], _GRID)
+    log_grid = _grid_without_gaps(log_clock, len(video_grid) * _GRID)
     mismatches = _mismatch_at_each_lag(*seen(video_grid), *logged(log_grid), free)
     best = int(mismatches.argmin())
     # A best lag at the end of those that could be compared is not a minimum.
@@ -132,7 +133,7 @@ def _align(video_clock: Floats, seen: Signal, log_clock: Floats, logged: Signal,
     dips = find_peaks(-np.minimum(mismatches, 1), prominence=mismatches[best] / 2)[0]
     rival = min([1.0, *mismatches[dips[np.abs(dips - best) * _GRID > _TURN_SECONDS]]])
 
-    coarse = log_grid[0] - video_grid[-1] + best * _GRID
+    coarse = log_grid[best] - video_grid[-1]
     # Refine at the log's own rows: between them it lacks quick turns, and its jitter looks smaller than it is.
     rows = log_clock[slice(*np.searchsorted(log_clock, video_clock[[0, -1]] + coarse))]
     rows = rows[:: len(rows) // _REFINING_ROWS + 1]
@@ -152,6 +153,12 @@ def _align(video_clock: Floats, seen: Signal, log_clock: Floats, logged: Signal,
         return Offset(0.0, source, 0.0)
     shift = minimize_scalar(mismatch, bounds=(-reach, reach), options={"xatol": 1e-5}).x
     return Offset(float(coarse + shift), source, float(1 - (mismatches[best] + 1e-3) / (rival + 1e-3)))
+
+
+def _grid_without_gaps(clock: Floats, margin: float) -> Floats:
+    """Even times up to `margin` seconds after any row. A log may stop for days, or have its clock set midway."""
+    parts = np.split(clock, np.flatnonzero(np.diff(clock) > margin) + 1)
+    return np.concatenate([np.arange(part[0], part[-1] + margin, _GRID) for part in parts])
 
 
 def _mismatch_at_each_lag(seen: Floats, seen_known: Array, logged: Floats, logged_known: Array, free: bool) -> Floats:

@@ -1,7 +1,7 @@
 """The flight.yaml files that declare conventions for everything under their folder."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from panoworld import storage
@@ -13,12 +13,12 @@ NAMES = ("flight.yaml", "flight.yml")
 
 
 class FlightFiles:
-    """The flight files among the locations of one listing. Each is read once, when it is first needed."""
+    """The flight files in a folder's listing and above that folder. Each is read once, when it is first needed."""
 
-    def __init__(self, locations: Iterable[str]) -> None:
+    def __init__(self, folder: str, listed: Iterable[str]) -> None:
         self._by_folder: dict[str, list[str]] = {}
         self._values: dict[str, dict[str, Any]] = {}
-        for location in locations:
+        for location in (*listed, *_above(folder)):
             if location.rpartition("/")[2].lower() in NAMES:
                 self._by_folder.setdefault(storage.parent(location), []).append(location)
 
@@ -26,12 +26,7 @@ class FlightFiles:
     def beside(cls, location: str) -> "FlightFiles":
         """The flight files of one file's folder and of the folders above it, found without listing any below."""
         folder = storage.parent(storage.absolute(location)) or "/"
-        locations = [item.location for item in storage.list_objects(folder, recursive=False)]
-        while (folder := storage.parent(folder)) not in ("", storage.parent(storage.S3)):
-            # A user may have the right to read one folder and none above it.
-            with contextlib.suppress(OSError):
-                locations += filter(storage.exists, (storage.join(folder, name) for name in NAMES))
-        return cls(locations)
+        return cls(folder, (item.location for item in storage.list_objects(folder, recursive=False)))
 
     def applying_to(self, location: str) -> list[str]:
         """The flight files of the folders that hold an absolute location, outer folders first."""
@@ -48,8 +43,18 @@ class FlightFiles:
         for file in self.applying_to(location):
             if file not in self._values:
                 self._values[file] = read_mapping(file)
-            values = merge(values, self._values[file])
+            # A section whose keys are all commented out says nothing about those of an outer file.
+            sections = {key for key, value in values.items() if isinstance(value, dict)}
+            said = {key: value for key, value in self._values[file].items() if value is not None or key not in sections}
+            values = merge(values, said)
         return values
+
+
+def _above(folder: str) -> Iterator[str]:
+    while (folder := storage.parent(folder)) not in ("", storage.parent(storage.S3)):
+        # A user may have the right to read one folder and none above it.
+        with contextlib.suppress(OSError):
+            yield from filter(storage.exists, (storage.join(folder, name) for name in NAMES))
 
 
 def declared_log_settings(log: str, changes: LogSettings | None = None) -> LogSettings:

@@ -1,5 +1,6 @@
 """Source video, read in stretches through ranged requests and shrunk as soon as it is decoded."""
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Iterator
@@ -67,6 +68,9 @@ def probe_footage(location: str, layout: Layout) -> Footage:
             raise InputError(location, "holds no timed video frame", _EXPORT_AGAIN)
         if first.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
             raise InputError(location, "is HDR (PQ or HLG), which would look washed out", "Export it as SDR (BT.709)")
+        if first.rotation:
+            cause = f"is tagged to be shown turned by {first.rotation % 360}°"
+            raise InputError(location, cause, "Encode it again, which applies the turn")
         fps = float(stream.average_rate or stream.guessed_rate or 30)
         seconds = float(stream.duration * stream.time_base if stream.duration else (container.duration or 0) / 1e6)
         ticks = seconds / stream.time_base
@@ -90,7 +94,7 @@ def read_segment(footage: Footage, segment: Segment, height: int) -> Iterator[tu
         if segment.seek is not None:
             container.seek(segment.seek, stream=stream)
         latest = (footage.origin if segment.first is None else segment.first) - 1
-        for frame in container.decode(stream):
+        for frame in _timed_frames(container, stream):
             if frame.pts is None or frame.pts <= latest:
                 continue
             latest = frame.pts
@@ -131,6 +135,18 @@ def _opened(location: str) -> Iterator[tuple[InputContainer, VideoStream]]:
             yield container, stream
     except av.FFmpegError as error:
         raise InputError(location, f"is damaged, cut short or not a video ({error.strerror})", _EXPORT_AGAIN) from None
+
+
+def _timed_frames(container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
+    """AVI stamps H.264 in the order of decoding, so there the nth frame shown takes the nth packet's time."""
+    stamps: collections.deque[int | None] = collections.deque()
+    restamped = container.format.name == "avi" and stream.codec_context.name == "h264"
+    for packet in container.demux(stream):
+        if restamped:
+            stamps.append(packet.pts)
+        for frame in stream.decode(packet):
+            frame.pts = stamps.popleft() if stamps else frame.pts
+            yield frame
 
 
 def _key_frames(container: InputContainer, stream: VideoStream, marks: list[int], origin: int) -> dict[int, int]:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from panoworld import storage
+from panoworld import InputError, storage
+from panoworld.curation.records import Problem, SourceRecord
 from panoworld.curation.settings import CurationSettings
+from panoworld.curation.sources import find_sources
 from panoworld.media.footage import probe_footage, read_panoramas
 from panoworld.simulation.raw_flights import write_raw_flight
 from panoworld.simulation.raw_settings import RawFlightSettings
@@ -55,6 +57,21 @@ def test_a_version_that_is_carried_over_equals_one_built_from_records(places, mo
     assert carried.counts == {"processed": 0, "reused": 11, "rejected": 1}
     assert carried.version.manifest | {"report": None} == rebuilt.manifest | {"report": None}
     assert "10 more" in Path(dataset, carried.version.manifest["report"]).read_text()
+
+
+def test_a_flight_keeps_its_split_while_it_is_rejected(places):
+    first = curate(*places, SETTINGS).version
+    sources, _ = find_sources(places[0], SETTINGS, skip=places[1])
+    record = SourceRecord(problems=[Problem.of(InputError(sources[0].video.location, "is damaged", "Copy it again"))])
+    Path(sources[0].video.location).touch()
+    stamp = find_sources(places[0], SETTINGS, skip=places[1])[0][0].stamp(SETTINGS)
+    storage.write_bytes(curation.record_location(places[1], stamp), record.model_dump_json().encode())
+
+    second = curate(*places, SETTINGS)
+
+    assert second.counts["rejected"] == 1
+    before, after = (version.manifest["sources"][sources[0].video.name] for version in (first, second.version))
+    assert after["split"] == before["split"]
 
 
 def test_a_new_declaration_reaches_clips_that_are_not_cut_again(places):

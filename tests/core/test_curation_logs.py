@@ -59,6 +59,14 @@ def test_an_early_log_with_jitter_spikes_and_drift(curate):
     assert record.findings.log_drift == pytest.approx(0.3, abs=0.05)
 
 
+def test_a_row_from_before_the_clock_was_set_costs_nothing(curate):
+    log = logged(TRUTH, lead=2)
+    times = np.append(0, 1.7e9 + log.times[1:])
+    record, errors = curate(replace(log, times=times))
+    assert record.findings.offset == pytest.approx(1.7e9 + 2, abs=FRAME)
+    assert errors.residual <= 0.05
+
+
 def test_drift_about_the_bodys_own_axes(curate):
     log = logged(TRUTH, lead=2, attitude_jitter=0.05)
     drift = Rotation.from_rotvec(np.outer(log.times, [0.2, -0.2, 0.1]), degrees=True)

@@ -107,6 +107,17 @@ def test_numbered_pictures_pair_with_a_log_in_unreal_axes(tmp_path, flight, pict
     assert errors.position < 0.005
 
 
+def test_pictures_keep_their_own_rows_when_the_first_and_last_are_missing(copied, flight):
+    taken = sorted((copied / "images").glob("*original*"))
+    for picture in taken[:6] + taken[-15:]:
+        picture.unlink()
+
+    plan, scan = curated(copied)
+
+    assert (plan.record.findings.offset, plan.record.findings.offset_from) == (EPOCH_MS / 1000, "the log's rows")
+    assert measure(plan, scan, flight.truth).position < 0.005
+
+
 def test_a_damaged_picture_is_named_and_the_frames_before_it_are_kept(copied):
     damaged = sorted(copied.glob("images/*original*"))[40]
     damaged.write_bytes(damaged.read_bytes()[:2000])

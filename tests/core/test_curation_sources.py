@@ -44,6 +44,14 @@ def test_videos_pair_with_the_logs_beside_them(tmp_path):
     assert "unstitched" in sources["x.insv"].problem.cause
 
 
+@pytest.mark.parametrize("source", ["", "day", "day/a.mp4"])
+def test_a_flight_file_holds_whichever_folder_below_it_is_the_source(tmp_path, source):
+    files = {"flight.yaml": "log: {axes: ned}\nsplit: test", "day/flight.yaml": "log:\n  # scale: 2", "day/a.mp4": ""}
+    listing(tmp_path, files)
+    (found,), _ = find_sources(str(tmp_path / source), DEFAULTS, skip=str(tmp_path / "dataset"))
+    assert (found.flight.log.axes, found.flight.split) == ("ned", "test")
+
+
 def test_the_source_may_lie_inside_the_dataset_but_not_be_it(tmp_path):
     listing(tmp_path, {"footage/a.mp4": ""})
     assert len(find_sources(f"{tmp_path}/footage", DEFAULTS, skip=str(tmp_path))[0]) == 1

@@ -57,6 +57,31 @@ def test_codecs_depths_and_ranges_give_the_same_picture(tmp_path, name, codec, p
     assert_shows_the_flight(encode(tmp_path / name, FRAMES, TIMES, codec, pixel_format, **colour))
 
 
+def test_an_avi_keeps_the_frames_that_it_stores_out_of_order(tmp_path, monkeypatch):
+    def written(name, turn=0):
+        with av.open(str(tmp_path / name), "w") as container:
+            stream = container.add_stream(
+                "libx264", 30, {"crf": "10", "g": "6", "b_strategy": "0"}, width=256, height=128
+            )
+            if turn:
+                stream.set_display_rotation(turn)
+            for pixels in FRAMES:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            container.mux(stream.encode())
+        return str(tmp_path / name)
+
+    location = written("a.avi")
+    with av.open(location) as container:
+        stamps = [frame.pts for frame in container.decode(video=0)]
+    assert stamps != sorted(stamps)
+    assert_shows_the_flight(location)
+    monkeypatch.setattr("panoworld.media.footage.SEGMENT_FRAMES", 3)
+    assert len(probe_footage(location, "auto").segments) == 2
+    assert [time for time, _ in read_all(location)] == pytest.approx([*TIMES[:7], *TIMES[6:]])
+    with pytest.raises(InputError, match="turned by 180°"):
+        probe_footage(written("inverted.mp4", 180), "auto")
+
+
 @pytest.mark.parametrize("size", [(320, 180), (255, 129), (258, 130)])
 def test_stretched_and_odd_sizes(tmp_path, size):
     stretched = [cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC) for frame in FRAMES]

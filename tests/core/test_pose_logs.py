@@ -57,8 +57,11 @@ EUROC_HEADER = "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [],
         CSV.replace("qz\n", "qz\ns,m,m,m,-,-,-,-\n"),
         table(TIMES * 1000, POSITIONS * 100, XYZW, header="Time (ms),X [cm],Y [cm],Z [cm],QX,QY,QZ,QW", delimiter=","),
         table(TIMES, POSITIONS, -1.01 * XYZW),
+        CSV + "2,6,3.5,2.5,1,0,0,",
+        CSV + "2,6,3.5,2.5,1,0,0,-",
+        table(TIMES, POSITIONS * 100, XYZW, header="t,x,y,z,qx,qy,qz,qw\ns,cm,cm,cm", delimiter=","),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_table_reads_the_same_however_it_was_saved(text):
     assert_is_the_flight(parse(text))
@@ -100,6 +103,24 @@ def test_small_angles_need_their_unit():
     with pytest.raises(InputError, match="`angle_unit`"):
         parse(text, axes="enu")
     assert_is_the_flight(parse(text, axes="ENU", angle_unit="radians"))
+
+
+def test_each_angle_has_its_own_unit():
+    angles = ROTATIONS.as_euler("ZYX") * [180 / np.pi, 1, 1]
+    assert_is_the_flight(
+        parse(table(TIMES, POSITIONS, angles, header="t x y z yaw_deg pitch_rad roll_rad"), axes="enu")
+    )
+
+
+def test_degrees_and_accelerations_are_not_taken_for_metres():
+    both = "t,lat,lon,alt,x,y,z\n0,47,8,0,0,0,9.8\n1,47,8,100,0,0,9.8\n"
+    with pytest.raises(InputError, match=r"both x, y, z and latitude.*latitude: 2"):
+        parse(both)
+    assert parse(both, columns={"latitude": 2}, scale=0.3048).trajectory.positions[1, 2] == pytest.approx(30.48)
+    mapped = "X,Y,Z,time\n8.5,47.001,400,0\n8.5,47.002,400,1\n"
+    with pytest.raises(InputError, match="could be latitude and longitude"):
+        parse(mapped)
+    assert parse(mapped.replace("X,", "x_m,")).trajectory.positions[1, 1] == 47.002
 
 
 def test_the_quaternion_order_can_be_set_but_not_against_the_header():
@@ -227,6 +248,8 @@ def test_a_flight_record_falls_back_to_the_apps_clock_where_the_motors_restart()
         ("x,y,z\n", "no rows of numbers"),
         ("x,y,z\n(0.5),0,0\n1,0,0\n", r"line 2 has '\(0.5\)' in column 'x'"),
         ("x,y,z\n#DIV/0!,0,0\n1,0,0\n", "line 2 has '#DIV/0!'"),
+        ("x,y,z\n0 0 0\n2,0,0\n2,1,0\n", "line 2 has 1 values instead of 3"),
+        ("t,x,y,z\n0,O,O,O\n1,2,0,0\n2,2,1,0\n", "line 2 has 'O'"),
         ("x,y,z\n0,0,0\n1,,0\n", "line 3 has no number in column 'y'"),
         ('x,y,z\n"1,200.5",0,0\n1.5,0,0\n', "thousands separators"),
         ("x,y,z\n0,0,0\n1e300,0,0\n", "line 3 has a position beyond"),

@@ -32,6 +32,10 @@ def is_value(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or DATE_OR_TIME.fullmatch(cell))
 
 
+def is_unit(cell: str) -> bool:
+    return cell.casefold() in _UNITS
+
+
 def is_meant_as_value(cell: str) -> bool:
     """Also `(0.5)` and `1,200.5`, so that a first row with such a cell is refused, not skipped as a title."""
     return bool(NUMBER.fullmatch(cell) or re.match(r"\W{0,3}\d", cell))

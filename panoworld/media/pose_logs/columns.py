@@ -101,6 +101,9 @@ def find_columns(table: Table, kind: Format, settings: LogSettings) -> Columns:
         return [role for role in chosen if role in found]
 
     position = choose(CARTESIAN, GEODETIC, COMPASS)
+    if found.keys() >= {*CARTESIAN, *GEODETIC[:2]} and not mapped.keys() & {*CARTESIAN, *GEODETIC}:
+        cause = "has both x, y, z and latitude and longitude, either of which could be its position"
+        raise _unmapped(table, cause, f"{{latitude: {found['latitude'][0].index + 1}}}")
     if position == ["east", "north"] and "altitude" in found:
         position.append("altitude")
     attitude = [] if settings.attitude == "none" else choose(QUATERNION, NUMBERED_QUATERNION, EULER, AXIS_ANGLES)

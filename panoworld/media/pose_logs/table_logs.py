@@ -16,6 +16,7 @@ from panoworld.media.pose_logs.columns import (
     EULER,
     NUMBERED_QUATERNION,
     QUATERNION,
+    Column,
     Columns,
     find_columns,
     is_header,
@@ -94,9 +95,8 @@ class _Rows:
         return axes or "enu"
 
     def _metres(self, role: str, default: float = 1.0) -> Floats:
-        scale = None if self.geodetic else self.settings.scale
         values: Floats = self.values[role]
-        return values * (scale or units.metres_per_unit(self.columns[role], default, self.table.name))
+        return values * (self.settings.scale or units.metres_per_unit(self.columns[role], default, self.table.name))
 
     def _positions(self) -> Floats:
         if self.geodetic:
@@ -107,10 +107,11 @@ class _Rows:
             self.notes.append(f"positions east, north and {vertical}")
             up = self._metres(vertical) * (-1 if vertical == "down" else 1)
             return np.column_stack([self._metres("east"), self._metres("north"), up])
-        unnamed = len(self.columns) == 3 and not (self.table.header or self.settings.columns)
-        if unnamed and units.could_be_degrees(self._stack("x", "y")):
-            cause = "has no header, and its numbers could be latitude and longitude as well as x and y"
-            raise InputError(self.table.name, cause, "Add the header `x,y,z` or `lat,lon,alt`")
+        # Mapping programs head longitude and latitude X and Y, and write no attitude.
+        declared = self.columns["x"].unit or self.settings.columns or self.settings.axes or self.settings.scale
+        if len(self.columns) <= 4 and not declared and units.could_be_degrees(self._stack("x", "y")):
+            cause = "has numbers that could be latitude and longitude as well as x and y"
+            raise InputError(self.table.name, cause, "Head the columns `x_m,y_m,z_m`, `lat,lon,alt` or `lon,lat,alt`")
         scale = self.settings.scale or units.metres_per_unit(self.columns["x"], self.axes.metres, self.table.name)
         self.notes.append(self.axes.summary(scale))
         return np.column_stack([self._metres(role, scale) for role in CARTESIAN])
@@ -140,12 +141,13 @@ class _Rows:
         roles = [f"rot{axis.lower()}" for axis in self.axes.euler_order] if "rotx" in self.columns else list(EULER)
         angles = np.column_stack([self.values.get(role, np.zeros(len(self.rows))) for role in roles])
         in_degrees = self.axes_name in ("unity", "unreal") or self.kind == "dji_csv"
-        stated = self.settings.angle_unit or self.columns[roles[0]].unit or ("degrees" if in_degrees else None)
-        unit = units.angle_unit(angles, stated, self.table.name)
+        named = [self.settings.angle_unit or self.columns.get(role, Column(0)).unit for role in roles]
+        usual = next(filter(None, named), "degrees" if in_degrees else None)
+        each = [units.angle_unit(angles, own or usual, self.table.name) for own in named]
         order = self.settings.euler_order or self.axes.euler_order
         level = "" if roles[1] in self.columns else ", yaw only"
-        self.notes.append(f"{self.axes_name} angles in {unit} about {order}{level}")
-        return self.axes.from_angles(np.radians(angles) if unit == "degrees" else angles, order)
+        self.notes.append(f"{self.axes_name} angles in {' and '.join(dict.fromkeys(each))} about {order}{level}")
+        return self.axes.from_angles(np.where(np.array(each) == "degrees", np.radians(angles), angles), order)
 
     def _times(self) -> tuple[Floats, Clock]:
         if "time" not in self.columns:

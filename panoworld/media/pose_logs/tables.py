@@ -60,7 +60,11 @@ class Table:
             raise InputError(name, "has no rows of numbers", "Give a pose log, such as lines of `t x y z qx qy qz qw`")
         first_line, first_row = rows[starts[0]]
         numbers = "".join(cell for _, row in rows[starts[0] :] for cell in row if cells.NUMBER.fullmatch(cell))
-        header = _find_header([text for at, text in sample if at < first_line], delimiter, first_row, is_header)
+        above = [line for line in sample if line[0] < first_line]
+        header = _find_header([text for _, text in above], delimiter, first_row, is_header)
+        # Below a header, what starts with a number is a row, however badly it was typed.
+        while header and is_header(header) and above and cells.is_meant_as_value(above[-1][1].lstrip(_PADDING)):
+            first_line = above.pop()[0]
         return cls(data, name, delimiter, "," in numbers and "." not in numbers, header, first_line, first_row)
 
     @property
@@ -89,7 +93,7 @@ class Table:
         while block := list(itertools.islice(rows, BLOCK_LINES)):
             values = self._read_plain(block, columns)
             if values is None:
-                block = [line for line in block if not self._is_debris(line)]
+                block = [line for line in block if not self._is_debris(line, columns)]
                 values = np.array([self._read_row(line, columns, time_column, clocked) for line in block])
             blocks.append(values.reshape(-1, len(columns)))
             numbers.append(np.array([number for number, _ in block], dtype=int))
@@ -108,11 +112,11 @@ class Table:
             return None
         return values if len(values) == len(block) and np.isfinite(values).all() else None
 
-    def _is_debris(self, line: Line) -> bool:
+    def _is_debris(self, line: Line, columns: Sequence[int]) -> bool:
         """The header again, where logs were joined, or the half line that a recorder left when its power went."""
         row = _split(line[1], self.delimiter)
-        cut_off = not line[1].endswith("\n") and len(row) < len(self.first_row) and line[0] >= self.first_line + 10
-        return cut_off or row == self.header
+        short = len(row) < len(self.first_row) or (len(row) - 1 in columns and row[-1] in ("", "-"))
+        return (short and not line[1].endswith("\n") and line[0] >= self.first_line + 10) or row == self.header
 
     def _read_row(self, line: Line, columns: Sequence[int], time_column: int | None, clocked: set[bool]) -> list[float]:
         at, row = line[0], _split(line[1], self.delimiter)
@@ -204,6 +208,8 @@ def _find_header(
         if fits and is_header(headings):
             below = candidates[at + 1] if at + 1 < len(above) else []
             units = [unit.strip("[]()") for unit in below]
+            if all(map(cells.is_unit, filter(None, units))):
+                units += [""] * (len(headings) - len(units))
             if len(units) == len(headings) and not any(map(cells.is_value, units)):
                 return list(map(_with_unit, headings, units))
             return headings
