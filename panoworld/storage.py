@@ -42,7 +42,10 @@ def absolute(location: str | os.PathLike[str]) -> str:
         return text.rstrip("/")
     if "://" in text:
         raise InputError(redact(text), "is not a local path or an s3:// URI", "Copy it to one of those")
-    return str(Path(text).expanduser().resolve())
+    try:
+        return str(Path(text).expanduser().resolve())
+    except (RuntimeError, ValueError) as error:  # an unknown ~user, a loop of links, or a null character
+        raise InputError(repr(text), f"is not a usable path ({str(error).rstrip('.')})", "Correct it") from None
 
 
 def join(location: str, *names: str) -> str:
@@ -120,6 +123,16 @@ def read_bytes(location: str) -> bytes:
 
 def read_json(location: str) -> Any:
     return json.loads(read_bytes(location))
+
+
+def read_record(location: str) -> dict[str, Any]:
+    """A JSON object, which is empty if the file is not there, or was deleted a moment ago."""
+    filesystem, path = resolve(location)
+    try:
+        with filesystem.open_input_stream(path) as file:
+            return dict(json.loads(file.read()))
+    except FileNotFoundError:
+        return {}
 
 
 def write_bytes(location: str, data: bytes) -> None:

@@ -208,7 +208,7 @@ def _unchanged(sources: Sequence[Source], settings: CurationSettings, last: Data
 
 def _trace(source: Source, settings: CurationSettings) -> Trace:
     """As it reads back from a manifest."""
-    return dict(json.loads(json.dumps(source.trace(settings) | {"refused": str(source.problem or "")})))
+    return dict(json.loads(json.dumps(source.trace(settings))))
 
 
 def _recorded(settings: CurationSettings) -> dict[str, Any]:

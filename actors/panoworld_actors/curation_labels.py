@@ -33,8 +33,7 @@ def label_records(
     clips = [clip for record in records.values() for clip in record.clips]
 
     def read(clip: Clip) -> Label:
-        location = storage.join(folder, f"{clip.id}.json")
-        return dict(storage.read_json(location)) if storage.exists(location) else {}
+        return storage.read_record(storage.join(folder, f"{clip.id}.json"))
 
     with ThreadPoolExecutor(_PARALLEL_READS) as pool:
         labels = dict(zip((clip.id for clip in clips), pool.map(read, clips), strict=True))

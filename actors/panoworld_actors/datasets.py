@@ -197,6 +197,8 @@ def _version_location(root: str, number: int) -> str:
 def _read_version(root: str, number: int) -> DatasetVersion:
     location = storage.join(_version_location(root, number), _MANIFEST)
     manifest = storage.read_json(location)
+    if not (isinstance(manifest, dict) and manifest.keys() >= {"format_version"}):
+        raise InputError(location, "is not a PanoWorld manifest", "Name another dataset")
     if manifest["format_version"] > FORMAT_VERSION:
         raise InputError(location, f"has dataset format {manifest['format_version']}", "Upgrade PanoWorld to read it")
     return DatasetVersion(root, number, manifest)

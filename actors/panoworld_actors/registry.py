@@ -32,10 +32,11 @@ class Version:
     number: int
     run_id: str
     tags: Mapping[str, str]
+    created: int
 
     @classmethod
     def of(cls, entry: Any) -> Self:
-        return cls(entry.name, int(entry.version), entry.run_id, entry.tags)
+        return cls(entry.name, int(entry.version), entry.run_id, entry.tags, entry.creation_timestamp)
 
     @property
     def reference(self) -> str:
@@ -43,7 +44,10 @@ class Version:
 
 
 def add_version(workspace: str, name: str, location: str, run_id: str, tags: Mapping[str, str]) -> Version:
-    """Make the bundle from `location`, as a run logged it, a version of `name`, unless it is one."""
+    """Make the bundle from `location`, as a run logged it, a version of `name`, unless it is one.
+
+    The tag `stamp` tells apart bundles that were made at the same location.
+    """
     from mlflow.exceptions import MlflowException
 
     client = connect(workspace)
@@ -53,9 +57,9 @@ def add_version(workspace: str, name: str, location: str, run_id: str, tags: Map
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     with _lease(workspace, name):
-        known = [version for version in list_versions(workspace, name) if version.tags.get("location") == location]
-        if known:
-            return known[0]
+        for version in list_versions(workspace, name):
+            if (version.tags.get("location"), version.tags.get("stamp")) == (location, tags.get("stamp")):
+                return version
         source = f"{client.get_run(run_id).info.artifact_uri}/{BUNDLE_ARTIFACT}"
         return Version.of(client.create_model_version(name, source, run_id, {**tags, "location": location}))
 
@@ -116,7 +120,7 @@ def list_versions(workspace: str, name: str | None = None) -> list[Version]:
             page = connect(workspace).search_model_versions(name and f"name = '{name}'", 1000, page_token=token)
             versions += map(Version.of, page)
             if not (token := page.token):
-                return sorted(versions, key=lambda version: (version.name, version.number))
+                return sorted(versions, key=lambda version: (version.created, version.number))
 
 
 def pinned_reference(model: str, workspace: str) -> str:

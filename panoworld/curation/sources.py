@@ -65,7 +65,8 @@ class Source:
     def trace(self, settings: CurationSettings) -> dict[str, Any]:
         """What a manifest keeps, so that each clip leads back to its files and settings."""
         files = [asdict(file) for file in self.files]
-        return {"stamp": self.stamp(settings), "files": files, "flight": self.flight.model_dump(exclude_defaults=True)}
+        declared = self.flight.model_dump(exclude_defaults=True)
+        return {"stamp": self.stamp(settings), "files": files, "flight": declared, "refused": str(self.problem or "")}
 
     def read_log(self) -> tuple[str, PoseLog] | None:
         """The one readable log beside the video, with its location. None where there is no candidate."""

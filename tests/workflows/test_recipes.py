@@ -26,6 +26,13 @@ def planned(workspace, *assignments, recipe="tiny", **profile):
     return {step.name: step for step in steps}
 
 
+@pytest.fixture
+def footage(tmp_path):
+    (folder := tmp_path / "footage").mkdir()
+    (folder / "one.mp4").write_bytes(b"1")
+    return folder
+
+
 def changed(before, after):
     return [name for name in after if after[name].identity != before[name].identity]
 
@@ -89,6 +96,18 @@ def test_a_new_source_object_changes_curation_and_training(tmp_path):
     after = planned(tmp_path, source, recipe="tiny-footage")
     assert set(after) - set(changed(before, after)) == {"scenes", "test_scenes"}
     assert after["footage"].reason() == "its source changed"
+
+
+def test_a_source_is_what_curation_would_read(tmp_path, footage):
+    def identity():
+        return planned(tmp_path, f"steps.footage.source={footage}/one.mp4", recipe="tiny-footage")["footage"].identity
+
+    identities = [identity()]
+    for name in (".DS_Store", "notes.md", "one.tum", "../flight.yaml"):
+        (footage / name).write_text("split: test")
+        identities.append(identity())
+
+    assert [identities.index(one) for one in identities] == [0, 0, 0, 3, 4]
 
 
 def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
@@ -189,12 +208,12 @@ def test_the_paper_recipes_fit_an_80_gb_gpu_by_estimate(tmp_path, recipe):
     assert [10 < step["memory_gb"] < 80 for step in steps if step["kind"] == "train"] == [True] * 5
 
 
-def test_a_size_that_wan_cannot_take_is_refused_with_ones_it_can(tmp_path, wan_base):
+def test_a_size_that_wan_cannot_take_is_refused_with_ones_it_can(tmp_path, wan_base, footage):
     with pytest.raises(InputError, match="Use 704 or 736"):
         planned(
             tmp_path,
             "clip.height=720",
-            f"steps.footage.source={wan_base}",
+            f"steps.footage.source={footage}",
             f"steps.base.pretrained={wan_base}",
             recipe="paper",
         )
@@ -215,11 +234,9 @@ def test_plan_refuses_a_dataset_without_poses(tmp_path):
         planned(tmp_path, walks, "steps.encode.datasets={scenes: 0, walks: 1}")
 
 
-def test_a_captioners_hardware_is_no_part_of_identity(tmp_path, wan_base):
+def test_a_captioners_hardware_is_no_part_of_identity(tmp_path, footage):
     before, after = (
-        planned(
-            tmp_path, f"steps.footage.source={wan_base}", f"steps.footage.captioner.workers={count}", recipe="paper"
-        )
+        planned(tmp_path, f"steps.footage.source={footage}", f"steps.footage.captioner.workers={count}", recipe="paper")
         for count in (4, 8)
     )
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import shutil
 import types
 
 import pytest
@@ -20,12 +21,15 @@ from panoworld_actors.leases import hold
 from panoworld_actors.tracking import connect, tracked_run
 from panoworld_workflows.cleaning import clean
 from panoworld_workflows.lineage import of_flight, of_model
-from panoworld_workflows.plan import plan
+from panoworld_workflows.plan import forecast, plan
 from panoworld_workflows.recipe import load_recipe
 from panoworld_workflows.refresh_benchmark import plant_sources
 from panoworld_workflows.runner import run_steps
 from panoworld_workflows.runs import RunRecord
+from panoworld_workflows.steps.base import Base
+from panoworld_workflows.steps.data import Simulate
 from panoworld_workflows.steps.encode import Encode
+from panoworld_workflows.steps.release import Evaluate
 from panoworld_workflows.steps.step import Step
 from tests.support import panoworld, panoworld_json
 
@@ -134,7 +138,7 @@ def test_refreshes_promote_only_what_is_better_and_never_undo_a_rollback(site):
         {"model": f"{MODEL}/3", "through": [f"{MODEL}/2"]},
     ]
     assert of_flight("day-000/flight-000000.mp4", site.workspace, []) == found
-    assert of_flight("day-00", site.workspace, []) == {"datasets": [], "models": []}
+    assert of_flight("day-00", site.workspace, []) == {"datasets": [], "models": [], "untraced": []}
 
     moved = panoworld_json("promote", NAME, "--rollback", "--workspace", site.workspace)
     assert moved == {"alias": f"{MODEL}@champion", "model": f"{MODEL}/1", "before": f"{MODEL}/2"}
@@ -142,6 +146,62 @@ def test_refreshes_promote_only_what_is_better_and_never_undo_a_rollback(site):
     assert champion(site) == 1
     with pytest.raises(InputError, match="had no version before 1"):
         registry.roll_back(site.workspace, NAME, "champion")
+
+
+def test_plan_knows_that_a_refresh_with_nothing_new_ends_early(site):
+    refresh(site, +1)
+
+    steps = planned(site)[0]
+
+    assert [step.name for step, (action, _) in zip(steps, forecast(steps), strict=True) if action == "run"] == [
+        "champion"
+    ]
+
+
+def test_a_model_is_judged_again_once_a_missing_extractor_is_back(site, monkeypatch):
+    def evaluate(step, context):
+        storage.write_bytes(report := f"{context.folder}/report.html", b"")
+        ssim = {"ssim": 0.5} if loaded else {"ssim": None}
+        return {"report": report, "metrics": {"psnr": 20, **ssim}, "missing": [] if loaded else ["fid_model"]}
+
+    for step in trained(site, 0)[0]:
+        if step.step.kind == "evaluate":
+            storage.delete_folder(step.folder)
+    monkeypatch.setattr(Step, "NEEDS_RAY", False)
+    monkeypatch.setattr(Evaluate, "run", evaluate)
+
+    for loaded in (False, True):
+        assert run_steps(*planned(site))["promote"]["promoted"] == loaded
+    assert champion(site) == 2
+
+
+def test_a_model_that_is_trained_again_does_not_replace_a_registered_one(site, monkeypatch):
+    def train(_step, context):
+        storage.copy_folder(site.bundle, model := f"{context.folder}/model")
+        storage.write_bytes(f"{model}/weights", weights)
+        return {"model": model}
+
+    monkeypatch.setattr(Step, "NEEDS_RAY", False)
+    monkeypatch.setattr(Base, "run", train)
+    monkeypatch.setattr(Simulate, "run", lambda *_: {"dataset": site.dataset})
+    tiny = load_recipe("tiny", {"steps": {"register": {"model": "base"}}})
+    recipe = dataclasses.replace(tiny, steps={name: tiny.steps[name] for name in ("scenes", "base", "register")})
+    for weights in (b"first", b"second"):  # noqa: B007
+        storage.delete_folder(f"{site.workspace}/steps")
+        run_steps(plan(recipe, site.workspace), recipe.profile)
+
+    fetched = [registry.fetch_model(f"{MODEL}/{number}", site.workspace) for number in (2, 3)]
+    assert [storage.read_bytes(f"{model}/weights") for model in fetched] == [b"first", b"second"]
+
+
+def test_lineage_follows_a_parent_of_another_name_and_says_where_it_cannot(site):
+    refresh(site, +1)
+    flight, run_id = "day-000/flight-000000.mp4", registry.find_version(f"{MODEL}/2", site.workspace).run_id
+    child = registry.add_version(site.workspace, "a-child", "elsewhere", run_id, {"parent": f"{MODEL}/2"}).reference
+
+    assert [row["model"] for row in of_flight(flight, site.workspace, [])["models"]] == [f"{MODEL}/2", child]
+    connect(site.workspace).delete_model_version(NAME, "2")
+    assert of_flight(flight, site.workspace, [])["untraced"] == [child]
 
 
 def test_a_model_links_to_its_data_settings_code_and_report(site):
@@ -185,6 +245,7 @@ def test_a_flight_that_came_and_went_leaves_the_latest_version(site):
 def test_a_wrong_refresh_is_refused_before_anything_runs(site):
     for change, message in {
         "steps.champion.alias=other": "points at no model",
+        "steps.champion.alias=latest": "MLflow reserves",
         "steps.baseline.clips=3": "data or settings differ",
         "steps.baseline.model=finetune": "not the model's champion",
         "steps.promote.evaluation=baseline": "evaluation of another model",
@@ -290,10 +351,38 @@ def test_clean_leaves_what_an_unfinished_step_will_reuse(site):
     storage.delete_folder(encode.folder)
     encode.begin()
 
-    clean(site.workspace, [], 1, dry_run=False)
+    left = clean(site.workspace, [], 1, dry_run=False)["left"]
 
     assert cached
     assert storage.list_objects(f"{site.workspace}/cache") == cached
+    assert left == {f"{site.workspace}/cache": f"{site.workspace}/recipes/refresh/encode.json"}
+
+
+def test_an_unfinished_step_holds_back_only_its_own_dataset(site):
+    trained(site, 0)
+    plan(load_recipe("tiny", {"steps": {"scenes": {"seed": 9}}}), site.workspace)[0].begin()
+    wanted, unwanted = (
+        f"{root}/clips/{'a' * 20}.mp4" for root in (f"{site.workspace}/datasets/tiny/scenes", site.dataset)
+    )
+    for clip in (wanted, unwanted):
+        storage.write_bytes(clip, b"video")
+
+    clean(site.workspace, [], 1, dry_run=False)
+
+    assert (storage.exists(wanted), storage.exists(unwanted)) == (True, False)
+
+
+def test_clean_spares_a_users_own_files_and_a_workspace_that_has_moved(site, tmp_path_factory):
+    trained(site, 0)
+    remove_flight(site, 0)
+    curate(site.footage, site.dataset, site.curation)
+    moved = str(shutil.copytree(site.workspace, tmp_path_factory.mktemp("mounted") / "elsewhere"))
+    for name in ("steps/notes/a.txt", "recipes/harbour.yaml"):
+        storage.write_bytes(f"{moved}/{name}", b"mine")
+
+    removed = clean(moved, [], 1, dry_run=False)
+
+    assert (removed["steps"], removed["versions"], removed["files"]) == ([], [], 0)
 
 
 @pytest.mark.parametrize("source", ["s3://key:a/secret+word@bucket/raw", "s3://bucket/secret+word-of-the-user"])

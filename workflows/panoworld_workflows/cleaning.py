@@ -8,7 +8,7 @@ import contextlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -28,8 +28,9 @@ from panoworld_workflows.plan import RESULT_FILE, step_folder
 from panoworld_workflows.runs import ENDED, RunRecord, cleaning_folder
 from panoworld_workflows.submission import describe
 
-_STEP = re.compile(r"/steps/([\w.-]+-[0-9a-f]{20})")
-_ENCODINGS = ("cache/latents", "cache/texts")
+_STEP_NAME = r"[\w.-]+-[0-9a-f]{20}"
+_STEP = re.compile(f"/steps/({_STEP_NAME})")
+_ENCODINGS = ("latents", "texts")
 
 
 def clean(workspace: str, datasets: Sequence[str], keep: int | None, dry_run: bool) -> dict[str, Any]:
@@ -42,10 +43,11 @@ def clean(workspace: str, datasets: Sequence[str], keep: int | None, dry_run: bo
         references = _References(workspace, _kept_runs(workspace, keep, sweep))
         for name in references.unused_steps():
             sweep.step(storage.join(workspace, "steps", name))
-        encodings = references.encodings()
-        for folder in () if "encode" in references.unfinished_kinds else _ENCODINGS:
-            files = storage.list_objects(storage.join(workspace, folder), unfinished=True)
-            sweep.files(file for file in files if file.location not in encodings)
+        if not sweep.leaves(cache := storage.join(workspace, "cache"), references.unfinished):
+            encodings = references.encodings()
+            for folder in _ENCODINGS:
+                files = storage.list_objects(storage.join(cache, folder), unfinished=True)
+                sweep.files(file for file in files if _in_cache(file.location) not in encodings)
         for root in roots:
             with contextlib.nullcontext() if dry_run else writing_dataset(root):
                 _clean_dataset(root, keep, references, sweep)
@@ -72,36 +74,38 @@ def _clean_dataset(root: str, keep: int | None, references: "_References", sweep
     dropped = {location for location in locations[: -keep if keep else 0] if not references.names(location)}
     for location in sorted(dropped):
         sweep.version(location)
-    if references.unfinished_kinds.isdisjoint({"curate", "simulate"}):
+    if not sweep.leaves(root, references.unfinished):
         sweep.files(unreferenced_files(root, (one for one in all_versions(root) if one.location not in dropped)))
 
 
 class _References:
-    """Every location that the records in use mention. They are searched as text, so any kind of step is covered."""
+    """Every location that the records in use mention. They are searched as text, so any kind of step is covered.
+
+    Only the part below the workspace counts, since that may have been moved or mounted elsewhere.
+    """
 
     def __init__(self, workspace: str, runs: Iterable[RunRecord]) -> None:
         self._workspace, self._texts = workspace, list[str]()
-        self._all_steps, self._used_steps = storage.list_folders(self._folder("")), set[str]()
+        self._all_steps = [name for name in storage.list_folders(self._folder("")) if re.fullmatch(_STEP_NAME, name)]
+        self._used_steps = set[str]()
         for run in runs:
             self._add([run.request().recipe, run.state()])
-        self.unfinished_kinds = set[str]()
-        """Such a step has not yet listed the files that it made, and will want them when it resumes."""
+        self.unfinished: dict[str, str] = {}
+        """Where a step has made files that it has not yet listed, and will want when it resumes; and its record."""
         for file in storage.list_objects(storage.join(workspace, "recipes")):
-            definition = storage.read_json(file.location)
-            self._add(folder := step_folder(workspace, definition))
-            if not storage.exists(storage.join(folder, RESULT_FILE)):
-                self.unfinished_kinds.add(definition["settings"]["kind"])
+            if re.fullmatch(r"[^/]+/[^/]+\.json", file.name):
+                self._add_step(file)
         registered = {version.reference: version for version in registry.list_versions(workspace)}
         self._add([dict(version.tags) for version in registered.values()])
         for name in self._all_steps:
             # A model in a registry other than the one that can be asked now is taken to be there still.
-            result = self._read(name, RESULT_FILE) or {}
+            result = self._read(name, RESULT_FILE)
             can_ask = result.get("registry") == redact(tracking_uri(workspace)) and has_database(workspace)
             if result.get("registry") and (not can_ask or result.get("registered") in registered):
                 self._add(self._folder(name))
 
     def names(self, location: str) -> bool:
-        return any(location in text for text in self._texts)
+        return any(location.removeprefix(self._workspace) in text for text in self._texts)
 
     def unused_steps(self) -> list[str]:
         return [name for name in self._all_steps if name not in self._used_steps]
@@ -114,7 +118,18 @@ class _References:
                 if file.name.endswith(".parquet"):
                     table = read_table(file.location)
                     locations.update(*(col.unique().to_pylist() for col in table.columns if col.type == pa.string()))
-        return locations
+        return set(map(_in_cache, locations))
+
+    def _add_step(self, record: storage.StoredObject) -> None:
+        definition = storage.read_json(record.location)
+        self._add(folder := step_folder(self._workspace, definition))
+        if storage.exists(storage.join(folder, RESULT_FILE)):
+            return
+        if (settings := definition["settings"])["kind"] == "encode":
+            self.unfinished[storage.join(self._workspace, "cache")] = record.location
+        elif "publish_to" in settings:
+            own = storage.join(self._workspace, "datasets", record.name.removesuffix(".json"))
+            self.unfinished[storage.absolute(settings["publish_to"] or own)] = record.location
 
     def _add(self, values: Any) -> None:
         self._texts.append(text := "\n".join(_strings(values)))
@@ -123,12 +138,15 @@ class _References:
                 self._used_steps.add(name)
                 self._add([self._read(name, RESULT_FILE), self._read(name, f"model/{CONFIG_FILE}")])
 
-    def _read(self, step: str, name: str) -> Any:
-        location = storage.join(self._folder(step), name)
-        return storage.read_json(location) if storage.exists(location) else None
+    def _read(self, step: str, name: str) -> dict[str, Any]:
+        return storage.read_record(storage.join(self._folder(step), name))
 
     def _folder(self, step: str) -> str:
         return storage.join(self._workspace, "steps", step).rstrip("/")
+
+
+def _in_cache(location: str) -> str:
+    return location.rpartition("/cache/")[2]
 
 
 def _strings(values: Any) -> Iterator[str]:
@@ -147,7 +165,12 @@ class _Sweep:
 
     def __init__(self, dry_run: bool) -> None:
         self._dry_run = dry_run
-        self.removed: dict[str, Any] = {"runs": [], "steps": [], "versions": [], "files": 0, "bytes": 0}
+        self.removed: dict[str, Any] = {"runs": [], "steps": [], "versions": [], "files": 0, "bytes": 0, "left": {}}
+
+    def leaves(self, place: str, unfinished: Mapping[str, str]) -> bool:
+        if place in unfinished:
+            self.removed["left"][place] = unfinished[place]
+        return place in unfinished
 
     def run(self, record: RunRecord) -> None:
         self.removed["runs"].append(record.id)

@@ -33,11 +33,17 @@ def of_flight(flight: str, workspace: str, datasets: Iterable[str]) -> dict[str,
     ]
     trained_on = {row["dataset"] for row in found if row["split"] == "train"}
     models: dict[str, list[str]] = {}
+    traced, untraced = {""}, []
     for version in versions:  # oldest first, so a parent comes before its children
         inherited = [parent] if (parent := version.tags.get("parent", "")) in models else []
         if through := [dataset for dataset in _datasets(version) if dataset in trained_on] + inherited:
             models[version.reference] = through
-    return {"datasets": found, "models": [{"model": model, "through": through} for model, through in models.items()]}
+        elif parent in traced:
+            traced.add(version.reference)
+        else:  # an ancestor was deleted, and with it the record of what that learnt from
+            untraced.append(version.reference)
+    made = [{"model": model, "through": through} for model, through in models.items()]
+    return {"datasets": found, "models": made, "untraced": untraced}
 
 
 def workspace_datasets(workspace: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ WORKSPACE/recipes/RECIPE/STEP.json           what the step was when it last bega
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,7 +63,7 @@ class PlannedStep:
         )
 
     def last_result(self) -> Result:
-        return dict(storage.read_json(self._result_file)) if storage.exists(self._result_file) else {}
+        return storage.read_record(self._result_file)
 
     def begin(self) -> None:
         storage.write_json(self._last_definition, self.definition)
@@ -115,6 +115,23 @@ def plan(recipe: Recipe, workspace: str) -> list[PlannedStep]:
         definition = {"version": step.VERSION, "settings": settings, "outside": digest(outside)}
         planned.append(PlannedStep(name, step, recipe.name, workspace, definition, problem, memory))
     return linked(planned, {})
+
+
+def forecast(planned: Sequence[PlannedStep]) -> Iterator[tuple[str, str]]:
+    """For each step, whether a run would `run` it, `skip` it or `fail`, and why."""
+    steps, ended = {one.name: one.step for one in planned}, None
+    results: dict[str, Result] = {}
+    for one in planned:
+        if one.problem:
+            yield "fail", str(one.problem)
+        elif ended:
+            yield "skip", ended
+        elif result := one.result():
+            results[one.name] = result
+            yield "skip", "already finished"
+        else:
+            yield "run", one.reason()
+        ended = ended or one.step.ends_run(steps, results, one.workspace)
 
 
 def linked(steps: Iterable[PlannedStep], results: Mapping[str, Result]) -> list[PlannedStep]:

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,12 +93,15 @@ class _Runner:
             planned.begin()
             workspace, name = planned.workspace, planned.name
             tags = {"step": name, "identity": planned.identity, "workspace": digest(workspace)}
+            # A model that was trained again is another, and must not be logged over the one that was registered.
+            for model in planned.step.upstream().get("model", ()):
+                tags["model_stamp"] = self._results[model].get("stamp", "none")
             with tracked_run(workspace, planned.recipe, name, tags) as run:
                 self._observer.step_changed(name, status="running", links={"mlflow": run.link} if run.link else {})
                 run.log_params(planned.step.own_settings())
                 inputs = (self._profile, self._steps, self._results)
                 result = planned.step.run(Context(workspace, planned.recipe, name, planned.folder, *inputs, run, lease))
-            result |= {"mlflow_run": run.id, "mlflow": run.link, "code": code_version()}
+            result |= {"mlflow_run": run.id, "mlflow": run.link, "code": code_version(), "stamp": uuid.uuid4().hex}
             planned.finish(result, lease)
         return "ran", result
 

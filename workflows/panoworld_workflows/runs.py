@@ -78,13 +78,13 @@ class RunRecord:
         return Request(**storage.read_json(self._file("request.json")))
 
     def state(self) -> dict[str, Any]:
-        return self._read("state.json") or {"steps": {}}
+        return storage.read_record(self._file("state.json")) or {"steps": {}}
 
     def save_state(self, state: dict[str, Any]) -> None:
         storage.write_json(self._file("state.json"), state)
 
     def job(self) -> Job | None:
-        return Job(**values) if (values := self._read("job.json")) else None
+        return Job(**values) if (values := storage.read_record(self._file("job.json"))) else None
 
     def set_job(self, job: Job | None) -> None:
         if job:
@@ -107,9 +107,6 @@ class RunRecord:
     def delete(self) -> None:
         storage.delete(self._file("request.json"))  # first, so that half a record is no record
         storage.delete_folder(self.folder)
-
-    def _read(self, name: str) -> dict[str, Any] | None:
-        return storage.read_json(self._file(name)) if storage.exists(self._file(name)) else None
 
     def _file(self, name: str) -> str:
         return storage.join(self.folder, name)

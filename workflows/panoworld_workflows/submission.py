@@ -98,10 +98,12 @@ def wait_until_idle(record: RunRecord) -> None:
 
 def cancel(record: RunRecord) -> dict[str, Any]:
     """Returns once the run has stopped."""
-    if (status := describe(record)["status"]) in ("finished", "failed"):
+    status, job = describe(record)["status"], record.job()
+    # A job that has not started only seems to have failed while its cluster does not answer.
+    if status in ("finished", "failed") and (job is None or record.state().get("job") == job.id):
         raise InputError(f"run {record.id}", f"has already {status}", "There is nothing to cancel")
     record.set_cancelled(True)
-    if job := record.job():
+    if job:
         try:
             job_server(job.address).stop(job.id)
         except InputError as error:

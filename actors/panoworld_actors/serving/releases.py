@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -82,7 +81,7 @@ class ModelSource:
         storage.write_json(self._record, {"launch": self.launch, "release": release.model_dump()})
 
     def last_good(self, of_this_launch: bool) -> Release | None:
-        record: dict[str, Any] = storage.read_json(self._record) if storage.exists(self._record) else {}
+        record = storage.read_record(self._record)
         if not record or (of_this_launch and record["launch"] != self.launch):
             return None
         return Release(**record["release"])

@@ -23,5 +23,9 @@ def clean(
 
         removed = cleaning.clean(workspace, datasets or [], keep, dry_run)
         lines = [*(f"run {run}" for run in removed["runs"]), *removed["steps"], *removed["versions"]]
+        lines += [
+            f"Left the files in {place} for an unfinished step. Finish it, or to give it up, delete {record}."
+            for place, record in removed["left"].items()
+        ]
         total = f"{'Would remove' if dry_run else 'Removed'} {removed['files']} files, {removed['bytes'] / 1e6:.1f} MB."
         output.show(removed, "\n".join([*lines, total]))

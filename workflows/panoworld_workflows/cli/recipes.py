@@ -46,15 +46,14 @@ def plan(
 ) -> None:
     """Check a recipe, and say which steps would run and why."""
     with command(as_json) as output:
+        from panoworld_workflows.plan import forecast
         from panoworld_workflows.plan import plan as plan_steps
 
         loaded = load(recipe, cluster, assignments)
         steps = plan_steps(loaded, workspace)
         problem = next((step.problem for step in steps if step.problem), None)
         rows, lines = [], []
-        for step in steps:
-            action, reason = ("skip", "already finished") if step.result() else ("run", step.reason())
-            action, reason = ("fail", str(step.problem)) if step.problem else (action, reason)
+        for step, (action, reason) in zip(steps, forecast(steps), strict=True):
             memory = step.memory_gb
             described = {"name": step.name, "kind": step.step.kind, "identity": step.identity}
             rows.append({**described, "action": action, "reason": reason, "memory_gb": memory})

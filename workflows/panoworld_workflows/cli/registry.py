@@ -60,4 +60,6 @@ def lineage(
             f"{row['dataset']}  {row['clips']} {row['split']} clips of {row['video']}" for row in found["datasets"]
         ]
         lines += [f"{row['model']}  from {', '.join(row['through'])}" for row in found["models"]]
-        output.show(found, "\n".join(lines) or f"No dataset that {workspace} knows of holds clips of {subject}.")
+        lines = lines or [f"No dataset that {workspace} knows of holds clips of {subject}."]
+        lines += [f"{model}  perhaps, through a deleted model" for model in found["untraced"]]
+        output.show(found, "\n".join(lines))

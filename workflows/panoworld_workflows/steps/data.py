@@ -81,14 +81,16 @@ class Curate(_Publishing, CurationSettings):
     def outside_state(self, workspace: str) -> Any:
         if self.source is None:
             return None
-        source = storage.absolute(self.source)
+        from panoworld.curation.sources import find_sources
+
+        source, settings = storage.absolute(self.source), self.part(CurationSettings)
         outputs = (f"{storage.absolute(place)}/" for place in (workspace, self.publish_to) if place)
         inside = tuple(place for place in outputs if place.startswith(f"{source}/") and place != f"{source}/")
-        if objects := [item for item in storage.list_objects(source) if not item.location.startswith(inside)]:
-            return objects
-        raise InputError(
-            self.source, "holds no files", "Set the curate step's `source` to a folder of videos and pose logs"
-        )
+        if not storage.exists(source):
+            fix = "Set the curate step's `source` to a folder of videos and pose logs"
+            raise InputError(self.source, "holds no files", fix)
+        found, _ = find_sources(source, settings, skip="")
+        return [item.trace(settings) for item in found if not item.video.location.startswith(inside)]
 
     def still_holds(self, result: Result, workspace: str) -> bool:
         from panoworld_actors.datasets import is_latest

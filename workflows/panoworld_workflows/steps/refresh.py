@@ -84,7 +84,7 @@ class PinnedChampion(Base):
 
     def ends_run(self, steps: Mapping[str, Step], results: Mapping[str, Result], workspace: str) -> str | None:
         # Without this, each promotion would give the next refresh a new model to train on the same clips.
-        if not self.watch:
+        if not self.watch or not results.keys() >= set(self.watch):
             return None
         attempt = self.attempt(steps, results)
         for version in registry.list_versions(workspace, self.name):
@@ -137,7 +137,9 @@ class Promote(Registering):
         if passed:
             context.lease.confirm()
             registry.move_alias(context.workspace, version, champion.alias, only_from=champion.version)
-        registry.set_tag(context.workspace, version, "settled", "true")  # last, so that a crash before is made good
+        # Last, so that a crash before is made good, as is an extractor that could not be loaded.
+        if passed or not any(context.results[name].get("missing") for name in (self.evaluation, self.baseline)):
+            registry.set_tag(context.workspace, version, "settled", "true")
         failures = "; ".join(
             f"{verdict['metric']} {verdict['reason']}" for verdict in verdicts if not verdict["passed"]
         )

@@ -1,10 +1,11 @@
 """Steps that judge a model and register it."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from panoworld import storage
 from panoworld.errors import InputError
@@ -17,7 +18,14 @@ from panoworld_actors.tracking import tracking_uri
 from panoworld_workflows.steps.step import Context, Name, Result, Step, ancestors
 from panoworld_workflows.steps.training import base_of, stages_of
 
-Alias = Annotated[str, Field(pattern=r"^[\w-]+$")]
+
+def _not_reserved(alias: str) -> str:
+    if re.fullmatch(r"latest|v\d+", alias, re.IGNORECASE):
+        raise ValueError(f"MLflow reserves the alias {alias!r}")
+    return alias
+
+
+Alias = Annotated[str, Field(pattern=r"^[\w-]+$"), AfterValidator(_not_reserved)]
 _SETTINGS_ARTIFACT = "settings.json"
 
 
@@ -86,6 +94,7 @@ class Registering(Step):
             "datasets": json.dumps(sorted({one["dataset"] for one in results if "dataset" in one}), ensure_ascii=False),
             "settings": f"runs:/{context.run.id}/{_SETTINGS_ARTIFACT}",
             "code": made.get("code", ""),
+            "stamp": made.get("stamp", ""),
             "parent": next((result["parent"] for result in results if "parent" in result), ""),
             "report": context.results[evaluation]["report"] if evaluation else "",
         }

@@ -74,7 +74,7 @@ class Step(Settings):
         return result
 
     def ends_run(self, steps: Mapping[str, "Step"], results: Mapping[str, Result], workspace: str) -> str | None:
-        """Asked once it has finished: why the steps after it need not run, if that is so."""
+        """Why the steps after it need not run, if the `results` so far show that."""
         return None
 
     def check(self, name: str, steps: Mapping[str, "Step"], profile: ClusterProfile) -> None:
