@@ -55,7 +55,7 @@ class Evaluation:
     @functools.cached_property
     def shape(self) -> ClipShape:
         if self.videos:
-            return ClipShape(height=self.test_clips[1][0].height)
+            return self.settings.videos_as or ClipShape(height=self.test_clips[1][0].height)
         return read_config(self.model).clip
 
     def run(self, tracking: Run) -> dict[str, Any]:
@@ -65,6 +65,7 @@ class Evaluation:
         scored = [clip for _, clip in sorted(numbered, key=lambda pair: pair[0])]
         extractors = self.settings.model_dump(include=set(ExtractorSettings.model_fields))
         summary = {"model": self.model, "dataset": self.dataset, **summarise(scored)}
+        summary["scored_as"] = self.shape.model_dump(include={"height", "frames"})
         summary["extractors"] = extractors | {"references": self.references}
         files = {"report": storage.join(self.folder, "report.html"), "video": storage.join(self.folder, "flight.mp4")}
         storage.write_json(storage.join(self.folder, "evaluation.json"), summary)

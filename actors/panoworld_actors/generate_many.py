@@ -7,6 +7,7 @@ from typing import Any
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.settings import CONFIG_FILE
+from panoworld.media.flight_files import declared_log_settings
 from panoworld.settings import digest
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.generate import VideoMaker
@@ -42,10 +43,11 @@ def _load(model: str, settings: BatchSettings) -> Callable[[_Item], dict[str, An
         receipt = request.out + _RECEIPT_SUFFIX
 
         def state() -> str:
-            return digest(shared, request, _stamps(*request.inputs.values(), *request.outputs.values()))
+            axes = declared_log_settings(request.trajectory) if "trajectory" in request.inputs else None
+            return digest(shared, request, axes, _stamps(*request.inputs.values(), *request.outputs.values()))
 
         try:
-            if storage.exists(receipt) and (earlier := storage.read_json(receipt))["state"] == state():
+            if (earlier := storage.read_record(receipt)) and earlier["state"] == state():
                 return {"line": line, "status": "reused", **earlier["result"]}
             result = maker.make(request, show_progress=False)
             storage.write_json(

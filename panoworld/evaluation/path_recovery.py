@@ -105,9 +105,9 @@ def _adjust(seen: _Sightings, positions: Floats, pixel: float) -> Floats:
         by_position = (sparse.bsr_array(blocks).tocsr() @ baselines)[:, 3:]
 
         # Eliminate the depths, which are independent of each other. Damping holds the scale, which nothing else does.
-        residual, coupling = (errors * weights).ravel(), (by_position.T @ by_depth).toarray()
+        residual, coupling = (errors * weights).ravel(), (by_position.T @ by_depth).tocsr()
         inverse, pull = 1 / (by_depth.power(2).sum(axis=0) + 1e-9), by_depth.T @ residual
-        normal = (by_position.T @ by_position).toarray() - (coupling * inverse) @ coupling.T
+        normal = (by_position.T @ by_position - (coupling * inverse) @ coupling.T).toarray()
         normal += np.eye(len(normal)) * (1e-5 * np.trace(normal) / len(normal) + 1e-12)
         change = np.linalg.solve(normal, by_position.T @ residual - coupling @ (inverse * pull))
         positions = positions + np.append([0, 0, 0], change).reshape(-1, 3)

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from panoworld.generation.settings import SamplingChanges
-from panoworld.settings import ClipFrames, Seed, Settings
+from panoworld.settings import ClipFrames, ClipShape, Seed, Settings
 
 Variant = Literal[
     "repeat", "reversed", "no_dprc", "no_gma", "random_memory", "replicated", "aligned", "refined_aligned"
@@ -27,6 +27,7 @@ class EvaluationSettings(SamplingChanges, ExtractorSettings):
     captions: bool = Field(True, description="Prompt with each clip's caption.")
     compare: tuple[Variant, ...] = ("repeat", "reversed")
     seed: Seed = 0
+    videos_as: ClipShape | None = Field(None, description="Score given videos as a model with these clips would be.")
 
 
 class ReferenceSettings(Settings):

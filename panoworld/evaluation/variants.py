@@ -13,7 +13,7 @@ from torch import nn
 from panoworld.arrays import Floats, Pixels
 from panoworld.evaluation.scoring import MODEL, UNREFINED
 from panoworld.evaluation.settings import ABLATIONS, Variant
-from panoworld.generation.flight_plan import FlightPlan
+from panoworld.generation.flight_plan import plan_flight
 from panoworld.generation.memory import ViewBank
 from panoworld.generation.pipeline import PanoWorldPipeline
 from panoworld.generation.settings import Sampling
@@ -51,7 +51,7 @@ class Flyer:
 
         @functools.cache
         def flown(sampling: Sampling, change: str | None) -> Pixels:
-            plan = FlightPlan.through(-positions if change == "reversed" else positions)
+            plan = plan_flight(-positions if change == "reversed" else positions, None, self.pipeline.config.clip)
             with self._altered(change):
                 return np.stack(list(self.pipeline.fly(photo, plan, prompt, sampling=sampling, generator=seed)))
 

@@ -4,6 +4,7 @@ The model only ever moves at the step it was trained on, with a fixed heading. S
 applied to its finished frames.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -79,10 +80,10 @@ def plan_flight(
         raise InputError("frames", f"{frames} is not between 1 and {max_frames}", "Ask for a number in that range")
     trajectory = _trajectory(path, frames or clip.frames, clip.step, log)
     if pace == "steady":
-        trajectory = _timed_by_distance(trajectory)
-        _check_length(1, trajectory.times[-1], clip.step, max_frames)
-        frames = frames or min(round(trajectory.times[-1] / clip.step) + 1, max_frames)
-    if frames is not None and (frames != len(trajectory) or pace == "steady"):
+        return _steady_plan(trajectory.relative_to_first(), frames, clip.step, max_frames)
+    if frames is not None and frames != len(trajectory):
+        if not math.isfinite(float(trajectory.times[-1]) - float(trajectory.times[0])):
+            raise InputError("trajectory", "has times too far apart to divide into frames", "Give them in seconds")
         trajectory = trajectory.at(np.linspace(trajectory.times[0], trajectory.times[-1], frames))
     trajectory = trajectory.relative_to_first()
     if pace == "rescaled" and 0 < (length := arc_length(trajectory.positions)[-1]) < np.inf:
@@ -94,10 +95,8 @@ def plan_flight(
     if flown[-1] < _SNAP * clip.step:
         return FlightPlan(np.zeros((1, 3)), np.zeros(len(trajectory)), trajectory.orientations)
     steps = max(1, round(flown[-1] / clip.step))
-    offsets = flown / flown[-1] * steps
-    offsets = np.where(np.abs(offsets - offsets.round()) < _SNAP, offsets.round(), offsets)
     waypoints = interpolate(np.linspace(0, flown[-1], steps + 1), flown, trajectory.positions)
-    return FlightPlan(waypoints, offsets, trajectory.orientations)
+    return FlightPlan(waypoints, _snapped(flown / flown[-1] * steps), trajectory.orientations)
 
 
 def _check_length(poses: int, metres: float, step: float, max_frames: int) -> None:
@@ -109,10 +108,19 @@ def _check_length(poses: int, metres: float, step: float, max_frames: int) -> No
         raise InputError("trajectory", cause, "Shorten it, or if it is not in metres, set the pace to `rescaled`")
 
 
-def _timed_by_distance(trajectory: Trajectory) -> Trajectory:
-    """With metres flown for its times. Of several poses at one place, the first is kept."""
+def _steady_plan(trajectory: Trajectory, frames: int | None, step: float, max_frames: int) -> FlightPlan:
+    """Waypoints and frames lie evenly along the path as given. Of several poses at one place, the first is kept."""
     flown, kept = np.unique(arc_length(trajectory.positions), return_index=True)
-    return Trajectory(flown, trajectory.positions[kept], trajectory.orientations[kept])
+    _check_length(1, flown[-1], step, max_frames)
+    by_distance = Trajectory(flown, trajectory.positions[kept], trajectory.orientations[kept])
+    steps = round(flown[-1] / step)
+    shown = np.linspace(0, 1, frames or min(steps + 1, max_frames))
+    waypoints = by_distance.at(np.linspace(0, flown[-1], steps + 1)).positions
+    return FlightPlan(waypoints, _snapped(shown * steps), by_distance.at(shown * flown[-1]).orientations)
+
+
+def _snapped(offsets: Floats) -> Floats:
+    return np.where(np.abs(offsets - offsets.round()) < _SNAP, offsets.round(), offsets)
 
 
 def _trajectory(path: PathLike, frames: int, step: float, log: "LogSettings | None") -> Trajectory:

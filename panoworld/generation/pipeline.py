@@ -89,7 +89,7 @@ class PanoWorldPipeline:
         width: int | None = None,
         num_inference_steps: int | None = None,
         guidance_scale: float | None = None,
-        generator: torch.Generator | None = None,
+        generator: torch.Generator | list[torch.Generator] | None = None,
         output_type: Literal["np", "pt", "pil"] = "np",
         return_dict: bool = True,
         layout: Layout = "auto",
@@ -100,6 +100,10 @@ class PanoWorldPipeline:
         """
         if not (isinstance(prompt, str) and isinstance(negative_prompt, str)):
             raise InputError("prompt", "is not a string", "Give one string, since a call makes one video")
+        if isinstance(generator, list):
+            if len(generator) != 1:
+                raise InputError("generator", f"is a list of {len(generator)}", "Give one: a call makes one video")
+            generator = generator[0]
         if output_type not in ("np", "pt", "pil"):
             raise InputError("output_type", f"{output_type!r} is unknown", "Use np, pt or pil")
         height = height or (width // 2 if width else self.config.default_height)
@@ -172,7 +176,7 @@ class PanoWorldPipeline:
         else:
             prompts = [prompt, negative_prompt] if sampling.guidance > 1 and prompt != negative_prompt else [prompt]
             flown = self._clip_by_clip(photo, plan.waypoints, prompts, sampling, generator)
-        return (resize_panorama(frame, len(first)) for frame in plan.render(flown))
+        return plan.render(resize_panorama(frame, len(first)) for frame in flown)
 
     def _fitted(self, photo: Pixels) -> Pixels:
         """At the largest size in whole tokens that fits: 704 rows for Wan's 720."""

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+import numpy as np
 import torch
 from diffusers import AutoencoderKLWan
 from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d, patchify, unpatchify
@@ -83,7 +84,7 @@ def load_codec(folder: Path, wrap: bool, device: torch.device, precision: Precis
 
 def pixels_to_video(frames: Pixels, device: torch.device | None = None) -> Tensor:
     """(frames, H, W, 3) bytes as a batch of one video."""
-    return torch.tensor(frames, device=device).permute(3, 0, 1, 2)[None] / 127.5 - 1
+    return torch.tensor(np.ascontiguousarray(frames), device=device).permute(3, 0, 1, 2)[None] / 127.5 - 1
 
 
 def video_to_pixels(video: Tensor) -> Pixels:

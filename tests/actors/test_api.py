@@ -1,5 +1,6 @@
 """Jobs through the routes, with a real generator in one process. Ray Serve is in test_serving_load."""
 
+import dataclasses
 import io
 import json
 import re
@@ -222,6 +223,21 @@ def test_a_job_expires_only_once_it_has_ended(client_for, post, tmp_path):
 
         assert client.get(waiting).json()["status"] == "queued"
         wait_for(lambda: not list(tmp_path.rglob(f"*{cancelled[-32:]}")))
+
+
+def test_a_job_whose_model_is_no_longer_served_fails_after_a_week(client_for, post, tmp_path, monkeypatch):
+    with client_for() as client:
+        job_id = post(client).json()["id"]
+    own = client.app.state.service.jobs
+    other = dataclasses.replace(own, model="another", keep_seconds=0)
+
+    def status_after(store):
+        store.remove_expired()
+        return own.get(job_id).status
+
+    assert status_after(other) == "queued"
+    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 8 * 24 * 3600)  # noqa: B008
+    assert [status_after(own), status_after(other)] == ["queued", "failed"]
 
 
 def test_cancelling_stops_a_running_job_and_leaves_no_result(client_for, post, tmp_path):

@@ -1,5 +1,6 @@
 """/v1/flights over a real socket, with a real generator in one process."""
 
+import asyncio
 import contextlib
 import io
 import json
@@ -17,6 +18,7 @@ from panoworld import InputError, PanoWorldPipeline
 from panoworld.media.images import read_panorama
 from panoworld.media.jpeg import encode_jpeg
 from panoworld_actors.serving.chunks import ChunkQueue
+from panoworld_actors.serving.generator import Generator
 from tests.servers import Stalled, finished, flight_socket, listening, local_api, metric, next_chunk, open_flight
 from tests.support import psnr, wait_for
 
@@ -119,6 +121,7 @@ def test_a_flight_over_the_limit_is_refused_until_one_leaves(client, fly, forwar
     [
         ("forward", "not JSON"),
         (b"{}", "not JSON"),
+        pytest.param("9" * 5000, "not JSON", id="a long number"),
         ('{"moves": [[NaN, 0, 0]]}', "finite"),
         ('{"moves": [[0, 0]]}', "moves"),
         ('{"moves": []}', "moves"),
@@ -147,6 +150,22 @@ def test_a_silent_flight_is_closed(student, photo, tmp_path):
     with listening(api) as url, flight_socket(url) as socket:
         socket.send("{}")
         socket.send(photo.read_bytes())
+        assert refusal(socket)[0] == 408
+
+
+def test_a_client_that_waits_for_the_model_is_not_idle(student, photo, forward, tmp_path):
+    class Slow(Generator):
+        async def fly(self, *arguments):
+            async for chunk in super().fly(*arguments):
+                await asyncio.sleep(2.5)
+                yield chunk
+
+    api = local_api(student.folder, tmp_path, Slow, flight_idle_seconds=2)
+
+    with listening(api) as url, open_flight(url, photo.read_bytes()) as (socket, ready):
+        assert ready["type"] == "ready"
+        socket.send(json.dumps({"moves": forward}))
+        assert next_chunk(socket)[0]["number"] == 1
         assert refusal(socket)[0] == 408
 
 

@@ -16,6 +16,7 @@ from panoworld.generation.memory import ViewBank
 from panoworld.generation.settings import AnchorRule
 from panoworld.geometry.paths import PATH_NAMES, named_path
 from panoworld.geometry.poses import Trajectory
+from panoworld.media.images import read_panorama
 from panoworld.settings import ClipShape
 from tests.models import CPU, simulated, wan_bundle
 
@@ -105,6 +106,34 @@ def test_a_fast_path_with_a_pause_is_flown_at_the_models_step():
 
     assert plan.offsets.tolist() == [0, 4, 4, 6]
     assert len(plan.waypoints) == 7
+
+
+def test_steady_frames_are_whole_steps_round_a_corner():
+    square = np.array([[0, 0, 0], [4, 0, 0], [4, 4, 0], [0, 4, 0], [0, 0, 0]])
+
+    plan, few = (plan_flight(square, frames, ClipShape(step=0.15), pace="steady") for frames in (None, 2))
+
+    assert plan.offsets.tolist() == list(range(108))
+    assert np.array_equal(few.waypoints, plan.waypoints)
+
+
+@pytest.mark.parametrize("step", [0.05, 0.15, 0.5])
+def test_evaluation_scores_what_generation_makes(pipeline, photo, step):
+    first, path = read_panorama(str(photo), 32), named_path("forward", 9, step)
+
+    scored = Flyer(pipeline, pipeline.config.sampling).fly(first, path, "", 0, [])["model"]
+
+    assert np.array_equal(scored, np.rint(255 * flight(pipeline, photo, path)))
+
+
+def test_a_view_with_reversed_channels_and_a_list_of_one_generator(student, photo):
+    causal, first = PanoWorldPipeline.from_pretrained(student.folder), read_panorama(str(photo), 32)
+    moves = np.zeros((causal.config.chunk_frames, 3))
+
+    frames = causal.start_flight(first[..., ::-1].copy()[..., ::-1]).advance(moves)
+
+    assert np.array_equal(frames, causal.start_flight(first).advance(moves))
+    assert np.array_equal(causal(photo, generator=[torch.Generator().manual_seed(0)]).frames[0], flight(causal, photo))
 
 
 @pytest.mark.parametrize(

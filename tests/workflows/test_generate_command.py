@@ -101,6 +101,11 @@ def test_a_manifest_carries_on_past_a_bad_request_and_redoes_only_what_changed(t
 
     assert [video["status"] for video in first + second] == ["made", "failed", "made", "reused", "made", "made"]
     assert "late.png: does not exist" in first[1]["error"]
+    (tmp_path / "path.csv").write_text("x,y,z\n0,0,0\n0,0,0.3")
+    climb = {1: VideoRequest(image=str(photo), out=str(tmp_path / "d.mp4"), trajectory=str(tmp_path / "path.csv"))}
+    for axes in ("enu", "ned"):
+        (tmp_path / "flight.yaml").write_text(f"log: {{axes: {axes}}}")
+        assert generate_many(str(trained.folder), climb, BatchSettings(workers=1))["made"] == 1
     alone = VideoRequest(image=str(photo), out=str(tmp_path / "alone.mp4"), seed=4)
     VideoMaker(str(trained.folder), GenerationSettings()).make(alone)
     assert np.abs(read_clip(alone.out).astype(int) - read_clip(second[2]["video"])).mean() < 1

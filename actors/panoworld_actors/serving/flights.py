@@ -8,6 +8,8 @@ import asyncio
 import collections
 import contextlib
 import json
+import math
+import time
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
@@ -56,6 +58,8 @@ class _Controls:
         self._waiting: collections.deque[Floats] = collections.deque()
         self._begun = self._seen = self.sent = 0
         self._changed, self._closed = asyncio.Event(), False
+        self.active_at = math.inf
+        """When either side last sent something, once the flight is ready."""
 
     def add(self, control: Control) -> None:
         if control.seen > self.sent:
@@ -65,7 +69,14 @@ class _Controls:
             if len(self._waiting) >= _MOST_WAITING:
                 raise HTTPException(429, f"{_MOST_WAITING} chunks are waiting. Send `seen` as chunks arrive.")
             self._waiting.append(np.array(control.moves))
+        self.active_at = max(self.active_at, time.monotonic())
         self._changed.set()
+
+    async def expire_after(self, seconds: float) -> None:
+        """A client that waits for the server is not idle."""
+        while (left := self.active_at + seconds - time.monotonic()) > 0 or self._begun > self.sent:
+            await asyncio.sleep(left if 0 < left < seconds else seconds)
+        raise _silent(seconds)
 
     def close(self) -> None:
         self._closed = True
@@ -117,6 +128,7 @@ class Flights:
             log_event("flight_opened", model=served.release.version)
             async with asyncio.TaskGroup() as both:
                 both.create_task(self._listen(socket, controls))
+                both.create_task(controls.expire_after(self._service.settings.flight_idle_seconds))
                 both.create_task(self._send(socket, served, departure, controls))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
@@ -126,8 +138,12 @@ class Flights:
             log_event("flight_closed", chunks=controls.sent)
 
     async def _departure(self, socket: WebSocket, served: Served) -> Departure:
-        opening = _parse(Opening, await _receive(socket, _OPENING_SECONDS), "the first message")
-        image = await _receive(socket, _OPENING_SECONDS)
+        try:
+            async with asyncio.timeout(_OPENING_SECONDS):
+                opening = _parse(Opening, await _receive(socket), "the first message")
+                image = await _receive(socket)
+        except TimeoutError:
+            raise _silent(_OPENING_SECONDS) from None
         if not isinstance(image, bytes):
             raise InputError("the second message", "is text", "Send the image's bytes")
         height = served.config.default_height
@@ -136,15 +152,16 @@ class Flights:
 
     async def _listen(self, socket: WebSocket, controls: _Controls) -> None:
         while True:
-            controls.add(_parse(Control, await _receive(socket, self._service.settings.flight_idle_seconds), "control"))
+            controls.add(_parse(Control, await _receive(socket), "control"))
 
     async def _send(self, socket: WebSocket, served: Served, departure: Departure, controls: _Controls) -> None:
         metrics = self._service.metrics
         async with contextlib.aclosing(self._service.generators.fly(departure, controls)) as chunks:
             await anext(chunks)
             await socket.send_json({"type": "ready", "window": WINDOW, **served.description().model_dump()})
+            controls.active_at = time.monotonic()
             async for chunk in chunks:
-                controls.sent += 1
+                controls.sent, controls.active_at = controls.sent + 1, time.monotonic()
                 about = {"frames": len(chunk.jpegs), "position": chunk.position, "seconds": chunk.seconds}
                 await socket.send_json({"type": "chunk", "number": controls.sent, **about})
                 for jpeg in chunk.jpegs:
@@ -154,12 +171,12 @@ class Flights:
         raise ConnectionError("the generator ended the flight")
 
 
-async def _receive(socket: WebSocket, seconds: float) -> str | bytes:
-    try:
-        async with asyncio.timeout(seconds):
-            message = await socket.receive()
-    except TimeoutError:
-        raise HTTPException(408, f"Nothing came for {seconds:g} s, so the flight has ended.") from None
+def _silent(seconds: float) -> HTTPException:
+    return HTTPException(408, f"Nothing came for {seconds:g} s, so the flight has ended.")
+
+
+async def _receive(socket: WebSocket) -> str | bytes:
+    message = await socket.receive()
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
     content: str | bytes = message["text"] if message.get("text") is not None else message["bytes"]
@@ -167,8 +184,9 @@ async def _receive(socket: WebSocket, seconds: float) -> str | bytes:
 
 
 def _parse(kind: type[Kind], message: str | bytes, subject: str) -> Kind:
-    with contextlib.suppress(json.JSONDecodeError, RecursionError):
-        if isinstance(message, str) and len(message) <= _LONGEST_TEXT:
-            return kind.parse(json.loads(message), subject)
-    fix = f"Send an object with any of {', '.join(kind.model_fields)}"
-    raise InputError(subject, f"is not JSON text of at most {_LONGEST_TEXT} characters", fix)
+    try:
+        values = json.loads(message if isinstance(message, str) and len(message) <= _LONGEST_TEXT else "")
+    except (ValueError, RecursionError):
+        fix = f"Send an object with any of {', '.join(kind.model_fields)}"
+        raise InputError(subject, f"is not JSON text of at most {_LONGEST_TEXT} characters", fix) from None
+    return kind.parse(values, subject)

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 
 from panoworld import storage
 from panoworld.arrays import Pixels
+from panoworld.generation.flight_plan import FlightPlan
 from panoworld.generation.outputs import write_outputs
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.jpeg import encode_jpeg
@@ -24,7 +25,7 @@ class _Cancelled(Exception):
 
 
 class JobRunner:
-    """Takes the model's thread for a frame at a time, and encodes and stores on the caller's."""
+    """Takes the model's thread for one step of the path at a time, and encodes and stores on the caller's."""
 
     def __init__(self, jobs: JobStore, pipelines: Pipelines, model_thread: Executor, settings: ServingSettings) -> None:
         self._jobs, self._pipelines, self._model_thread, self._settings = jobs, pipelines, model_thread, settings
@@ -50,21 +51,23 @@ class JobRunner:
         def start() -> Iterator[Pixels]:
             pipeline = self._pipelines.get(Release(version=job.model, location=job.bundle))
             sampling = self._settings.applied_to(pipeline.config.sampling)
-            return pipeline.fly(photo, plan, job.prompt, sampling=sampling, generator=job.seed)
+            return pipeline.fly(
+                photo, FlightPlan.through(plan.waypoints), job.prompt, sampling=sampling, generator=job.seed
+            )
 
         self._jobs.report_progress(job.id, 0)
         photo, plan = self._jobs.inputs(job)
-        frames = self._watched(job, self._model_thread.submit(start).result())
+        frames = plan.render(self._watched(job, len(plan.waypoints), self._model_thread.submit(start).result()))
         write_outputs(frames, plan, file("video"), file("poses"), file("flat") if job.flat else None)
         thumbnail = resize_panorama(photo, min(len(photo), _THUMBNAIL_HEIGHT))
         storage.write_bytes(file("thumbnail"), encode_jpeg(thumbnail, self._settings.jpeg_quality))
 
-    def _watched(self, job: StoredJob, frames: Iterator[Pixels]) -> Iterator[Pixels]:
+    def _watched(self, job: StoredJob, count: int, frames: Iterator[Pixels]) -> Iterator[Pixels]:
         reported_at = time.monotonic()
-        for made in range(job.frames):
+        for made in range(count):
             if time.monotonic() - reported_at > _REPORT_SECONDS:
                 if not self._jobs.is_wanted(job):
                     raise _Cancelled
-                self._jobs.report_progress(job.id, 100 * made // job.frames)
+                self._jobs.report_progress(job.id, 100 * made // count)
                 reported_at = time.monotonic()
             yield self._model_thread.submit(next, frames).result()

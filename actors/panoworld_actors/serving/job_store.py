@@ -35,6 +35,8 @@ FILES: dict[Variant, str] = {
     "flat": "flat.mp4",
     "thumbnail": "thumbnail.jpg",
 }
+_ABANDONED_SECONDS = 7 * 24 * 3600
+"""Another model's server may share the workspace, and may come back."""
 
 
 class Job(BaseModel, frozen=True):
@@ -100,7 +102,7 @@ class JobStore:
     def get(self, job_id: str) -> StoredJob | None:
         values: dict[str, Any] = {}
         for name in ("outcome.json", "progress.json", "job.json"):
-            values = self._read(job_id, name) | values
+            values = storage.read_record(self._file(job_id, name)) | values
         return StoredJob(**values) if "id" in values else None
 
     def newest(self, before: float) -> Iterator[StoredJob]:
@@ -153,20 +155,15 @@ class JobStore:
             job = self.get(job_id)
             if job and job.expires_at and job.expires_at < now:
                 self.delete(job)
+            elif job and not job.has_ended and created_at + _ABANDONED_SECONDS < now:
+                if not storage.exists(storage.join(self._pending, job_id)):
+                    self.end(job_id, "failed", "Its model is no longer served. Submit it again.")
             elif not job and created_at + 3600 < now:  # long past the moment at which it was being created
                 storage.delete_folder(self._file(job_id))
                 storage.delete(entry)
 
     def _mark_pending(self, job_id: str) -> None:
         storage.write_bytes(storage.join(self._pending, job_id), b"")
-
-    def _read(self, job_id: str, name: str) -> dict[str, Any]:
-        filesystem, path = storage.resolve(self._file(job_id, name))
-        try:
-            with filesystem.open_input_stream(path) as file:
-                return dict(json.loads(file.read()))
-        except FileNotFoundError:
-            return {}
 
     def _index(self) -> list[tuple[str, float, str]]:
         """Each entry's location, time and job, oldest first."""
