@@ -69,13 +69,13 @@ class Curation:
         }
 
 
-def curate(source: str, dataset: str, settings: CurationSettings) -> Curation:
+def curate(source: str, dataset: str, settings: CurationSettings, inherits: bool = True) -> Curation:
     """Publish the clips of everything that is now at `source`. If nothing has changed, Ray is not needed."""
     root, location = storage.absolute(dataset), storage.absolute(source)
     if location == root or not storage.exists(location):
         find_sources(location, settings, skip=root)  # refuses it, before anything is written
     with writing_dataset(root) as lease:
-        sources, unpaired = find_sources(location, settings, skip=root)
+        sources, unpaired = find_sources(location, settings, root, inherits)
         last = latest_version(root)
         kept = _unchanged(sources, settings, last)
         if last and len(kept) == len(sources) == len(last.manifest["sources"]):

@@ -10,7 +10,7 @@ from panoworld.curation.records import Problem
 from panoworld.curation.settings import CurationSettings, FlightSettings
 from panoworld.errors import InputError
 from panoworld.media.file_hashes import hash_files
-from panoworld.media.flight_files import FlightFiles
+from panoworld.media.flight_files import FlightFiles, files_above
 from panoworld.media.image_folders import RECORDER_FOLDER, RECORDER_LOG, is_frame
 from panoworld.media.pose_logs import LOG_SUFFIXES, PoseLog, read_pose_log
 from panoworld.settings import digest
@@ -87,8 +87,13 @@ class Source:
         return logs[0] if logs else None
 
 
-def find_sources(location: str, settings: CurationSettings, skip: str) -> tuple[list[Source], list[str]]:
-    """The videos at or under `location`, and the logs that belong to none. `skip` is the dataset, maybe inside it."""
+def find_sources(
+    location: str, settings: CurationSettings, skip: str, inherits: bool = True
+) -> tuple[list[Source], list[str]]:
+    """The videos at or under `location`, and the logs that belong to none. `skip` is the dataset, maybe inside it.
+
+    Without `inherits`, the flight files above `location` do not count.
+    """
     if location == skip:
         raise InputError(location, "is both the source and the dataset", "Give the dataset a folder of its own")
     inside = f"{skip}/" if skip.startswith(f"{location}/") else ()
@@ -111,7 +116,8 @@ def find_sources(location: str, settings: CurationSettings, skip: str) -> tuple[
         fix = f"Give a folder of {', '.join(VIDEO_SUFFIXES)} files, or one that holds a folder of pictures and its log"
         raise InputError(location, cause, fix)
 
-    flight_files = FlightFiles(storage.parent(location) if one_file else location, (item.location for item in objects))
+    outer = files_above(storage.parent(location) if one_file else location) if inherits else ()
+    flight_files = FlightFiles([*(item.location for item in objects), *outer])
     sources = []
     for video, stem in stems.items():
         beside = logs.get(stem, [])

@@ -13,12 +13,12 @@ NAMES = ("flight.yaml", "flight.yml")
 
 
 class FlightFiles:
-    """The flight files in a folder's listing and above that folder. Each is read once, when it is first needed."""
+    """The flight files among some locations. Each is read once, when it is first needed."""
 
-    def __init__(self, folder: str, listed: Iterable[str]) -> None:
+    def __init__(self, locations: Iterable[str]) -> None:
         self._by_folder: dict[str, list[str]] = {}
         self._values: dict[str, dict[str, Any]] = {}
-        for location in (*listed, *_above(folder)):
+        for location in locations:
             if location.rpartition("/")[2].lower() in NAMES:
                 self._by_folder.setdefault(storage.parent(location), []).append(location)
 
@@ -26,7 +26,7 @@ class FlightFiles:
     def beside(cls, location: str) -> "FlightFiles":
         """The flight files of one file's folder and of the folders above it, found without listing any below."""
         folder = storage.parent(storage.absolute(location)) or "/"
-        return cls(folder, (item.location for item in storage.list_objects(folder, recursive=False)))
+        return cls([*(item.location for item in storage.list_objects(folder, recursive=False)), *files_above(folder)])
 
     def applying_to(self, location: str) -> list[str]:
         """The flight files of the folders that hold an absolute location, outer folders first."""
@@ -50,7 +50,7 @@ class FlightFiles:
         return values
 
 
-def _above(folder: str) -> Iterator[str]:
+def files_above(folder: str) -> Iterator[str]:
     while (folder := storage.parent(folder)) not in ("", storage.parent(storage.S3)):
         # A user may have the right to read one folder and none above it.
         with contextlib.suppress(OSError):

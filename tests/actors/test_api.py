@@ -2,9 +2,11 @@
 
 import dataclasses
 import io
+import itertools
 import json
 import re
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import av
@@ -14,7 +16,10 @@ import pytest
 from PIL import Image
 
 from panoworld import InputError, storage
+from panoworld.generation.flight_plan import plan_flight
 from panoworld.media.pose_logs import parse_pose_log
+from panoworld.settings import ClipShape
+from panoworld_actors.serving import job_runner
 from panoworld_actors.serving.application import from_arguments
 from panoworld_actors.serving.generator import Generator
 from panoworld_actors.serving.settings import ServingSettings
@@ -250,6 +255,25 @@ def test_cancelling_stops_a_running_job_and_leaves_no_result(client_for, post, t
         assert finished(client, post(client))["status"] == "completed"
         assert client.get(f"{job}/content").status_code == 409
         assert not list((tmp_path / "jobs" / job[-32:]).glob("result-*"))
+
+
+@pytest.mark.parametrize("steps", [0, 500])
+def test_a_job_is_watched_between_its_frames_and_between_the_models_steps(steps, monkeypatch):
+    def counted(items):
+        for item in items:
+            work.append(item)
+            yield item
+
+    monkeypatch.setattr(job_runner, "_REPORT_SECONDS", -1)
+    work, job = [], types.SimpleNamespace(id="", frames=502 - steps)
+    jobs = types.SimpleNamespace(is_wanted=lambda _: len(work) < 10, report_progress=lambda *_: None)
+    plan = plan_flight(np.array([[0, 0, 0], [steps, 0, 0]]), job.frames, ClipShape(step=1))
+    flown = counted(itertools.repeat(np.zeros((8, 16, 3), np.uint8)))
+
+    with ThreadPoolExecutor(1) as thread, pytest.raises(job_runner._Cancelled):
+        list(counted(job_runner.JobRunner(jobs, None, thread, None)._watched(job, plan, flown)))
+
+    assert len(work) <= 11
 
 
 def test_a_key_used_again_after_deletion_never_gets_the_old_video(client_for, post):

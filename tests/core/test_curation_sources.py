@@ -50,6 +50,8 @@ def test_a_flight_file_holds_whichever_folder_below_it_is_the_source(tmp_path, s
     listing(tmp_path, files)
     (found,), _ = find_sources(str(tmp_path / source), DEFAULTS, skip=str(tmp_path / "dataset"))
     assert (found.flight.log.axes, found.flight.split) == ("ned", "test")
+    (alone,), _ = find_sources(str(tmp_path / source), DEFAULTS, str(tmp_path / "dataset"), inherits=False)
+    assert (alone.flight.split is None) == bool(source)
 
 
 def test_the_source_may_lie_inside_the_dataset_but_not_be_it(tmp_path):

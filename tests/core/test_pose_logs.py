@@ -60,8 +60,10 @@ EUROC_HEADER = "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [],
         CSV + "2,6,3.5,2.5,1,0,0,",
         CSV + "2,6,3.5,2.5,1,0,0,-",
         table(TIMES, POSITIONS * 100, XYZW, header="t,x,y,z,qx,qy,qz,qw\ns,cm,cm,cm", delimiter=","),
+        CSV.replace("qz\n", "qz\n-1,waiting for GPS\n"),
+        TUM.replace("qw\n", "qw\n# units: metres\n"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_a_table_reads_the_same_however_it_was_saved(text):
     assert_is_the_flight(parse(text))
@@ -117,9 +119,11 @@ def test_degrees_and_accelerations_are_not_taken_for_metres():
     with pytest.raises(InputError, match=r"both x, y, z and latitude.*latitude: 2"):
         parse(both)
     assert parse(both, columns={"latitude": 2}, scale=0.3048).trajectory.positions[1, 2] == pytest.approx(30.48)
+    stated = parse(both.replace("alt", "alt (m)"), columns={"latitude": 2}, scale=0.01)
+    assert stated.trajectory.positions[1, 2] == pytest.approx(100)
     mapped = "X,Y,Z,time\n8.5,47.001,400,0\n8.5,47.002,400,1\n"
     with pytest.raises(InputError, match="could be latitude and longitude"):
-        parse(mapped)
+        parse(mapped, axes="ned")
     assert parse(mapped.replace("X,", "x_m,")).trajectory.positions[1, 1] == 47.002
 
 
@@ -249,7 +253,7 @@ def test_a_flight_record_falls_back_to_the_apps_clock_where_the_motors_restart()
         ("x,y,z\n(0.5),0,0\n1,0,0\n", r"line 2 has '\(0.5\)' in column 'x'"),
         ("x,y,z\n#DIV/0!,0,0\n1,0,0\n", "line 2 has '#DIV/0!'"),
         ("x,y,z\n0 0 0\n2,0,0\n2,1,0\n", "line 2 has 1 values instead of 3"),
-        ("t,x,y,z\n0,O,O,O\n1,2,0,0\n2,2,1,0\n", "line 2 has 'O'"),
+        ("t,x,y,z\n0;0;0;0\n1,2,0,0\n2,2,1,0\n", "line 2 has 1 values"),
         ("x,y,z\n0,0,0\n1,,0\n", "line 3 has no number in column 'y'"),
         ('x,y,z\n"1,200.5",0,0\n1.5,0,0\n', "thousands separators"),
         ("x,y,z\n0,0,0\n1e300,0,0\n", "line 3 has a position beyond"),

@@ -40,7 +40,7 @@ def clean(workspace: str, datasets: Sequence[str], keep: int | None, dry_run: bo
     sweep = _Sweep(dry_run)
     in_use = not dry_run and storage.exists(workspace)
     with hold(cleaning_folder(workspace), "another clean-up") if in_use else contextlib.nullcontext():
-        references = _References(workspace, _kept_runs(workspace, keep, sweep))
+        references = _References(workspace, _kept_runs(workspace, keep, sweep), roots)
         for name in references.unused_steps():
             sweep.step(storage.join(workspace, "steps", name))
         if not sweep.leaves(cache := storage.join(workspace, "cache"), references.unfinished):
@@ -84,8 +84,8 @@ class _References:
     Only the part below the workspace counts, since that may have been moved or mounted elsewhere.
     """
 
-    def __init__(self, workspace: str, runs: Iterable[RunRecord]) -> None:
-        self._workspace, self._texts = workspace, list[str]()
+    def __init__(self, workspace: str, runs: Iterable[RunRecord], roots: Sequence[str]) -> None:
+        self._workspace, self._roots, self._texts = workspace, roots, list[str]()
         self._all_steps = [name for name in storage.list_folders(self._folder("")) if re.fullmatch(_STEP_NAME, name)]
         self._used_steps = set[str]()
         for run in runs:
@@ -128,8 +128,10 @@ class _References:
         if (settings := definition["settings"])["kind"] == "encode":
             self.unfinished[storage.join(self._workspace, "cache")] = record.location
         elif "publish_to" in settings:
-            own = storage.join(self._workspace, "datasets", record.name.removesuffix(".json"))
-            self.unfinished[storage.absolute(settings["publish_to"] or own)] = record.location
+            root = settings["publish_to"] or f"{self._workspace}/datasets/{record.name.removesuffix('.json')}"
+            # A relative location started from a folder that is no longer known, so it may be any dataset.
+            places = [storage.absolute(root)] if root.startswith(("/", storage.S3)) else self._roots
+            self.unfinished |= dict.fromkeys(places, record.location)
 
     def _add(self, values: Any) -> None:
         self._texts.append(text := "\n".join(_strings(values)))

@@ -57,17 +57,29 @@ class JobRunner:
 
         self._jobs.report_progress(job.id, 0)
         photo, plan = self._jobs.inputs(job)
-        frames = plan.render(self._watched(job, len(plan.waypoints), self._model_thread.submit(start).result()))
+        frames = self._watched(job, plan, self._model_thread.submit(start).result())
         write_outputs(frames, plan, file("video"), file("poses"), file("flat") if job.flat else None)
         thumbnail = resize_panorama(photo, min(len(photo), _THUMBNAIL_HEIGHT))
         storage.write_bytes(file("thumbnail"), encode_jpeg(thumbnail, self._settings.jpeg_quality))
 
-    def _watched(self, job: StoredJob, count: int, frames: Iterator[Pixels]) -> Iterator[Pixels]:
-        reported_at = time.monotonic()
-        for made in range(count):
+    def _watched(self, job: StoredJob, plan: FlightPlan, flown: Iterator[Pixels]) -> Iterator[Pixels]:
+        """The output frames. One may take many of the model's steps, and one step may give many."""
+        made, reported_at = 0, time.monotonic()
+
+        def report() -> None:
+            nonlocal reported_at
             if time.monotonic() - reported_at > _REPORT_SECONDS:
                 if not self._jobs.is_wanted(job):
                     raise _Cancelled
-                self._jobs.report_progress(job.id, 100 * made // count)
+                self._jobs.report_progress(job.id, 100 * made // job.frames)
                 reported_at = time.monotonic()
-            yield self._model_thread.submit(next, frames).result()
+
+        def steps() -> Iterator[Pixels]:
+            for _ in plan.waypoints:
+                report()
+                yield self._model_thread.submit(next, flown).result()
+
+        for frame in plan.render(steps()):
+            report()
+            yield frame
+            made += 1

@@ -10,7 +10,7 @@ from panoworld.errors import InputError
 from panoworld.media.log_settings import AxesName, Format, LogSettings
 from panoworld.media.pose_logs import units
 from panoworld.media.pose_logs.axes import AXES, inverted
-from panoworld.media.pose_logs.cells import SECONDS
+from panoworld.media.pose_logs.cells import METRES, SECONDS
 from panoworld.media.pose_logs.columns import (
     CARTESIAN,
     EULER,
@@ -96,7 +96,11 @@ class _Rows:
 
     def _metres(self, role: str, default: float = 1.0) -> Floats:
         values: Floats = self.values[role]
-        return values * (self.settings.scale or units.metres_per_unit(self.columns[role], default, self.table.name))
+        # Beside degrees, a folder's `scale` may be meant for its other logs.
+        scale = None if self.geodetic and self.columns[role].unit in METRES else self.settings.scale
+        if scale and self.geodetic:
+            self.notes.append(f"{scale:g} m a unit of altitude")
+        return values * (scale or units.metres_per_unit(self.columns[role], default, self.table.name))
 
     def _positions(self) -> Floats:
         if self.geodetic:
@@ -108,7 +112,7 @@ class _Rows:
             up = self._metres(vertical) * (-1 if vertical == "down" else 1)
             return np.column_stack([self._metres("east"), self._metres("north"), up])
         # Mapping programs head longitude and latitude X and Y, and write no attitude.
-        declared = self.columns["x"].unit or self.settings.columns or self.settings.axes or self.settings.scale
+        declared = self.columns["x"].unit or self.settings.columns or self.settings.scale or self.kind != "csv"
         if len(self.columns) <= 4 and not declared and units.could_be_degrees(self._stack("x", "y")):
             cause = "has numbers that could be latitude and longitude as well as x and y"
             raise InputError(self.table.name, cause, "Head the columns `x_m,y_m,z_m`, `lat,lon,alt` or `lon,lat,alt`")
@@ -142,7 +146,7 @@ class _Rows:
         angles = np.column_stack([self.values.get(role, np.zeros(len(self.rows))) for role in roles])
         in_degrees = self.axes_name in ("unity", "unreal") or self.kind == "dji_csv"
         named = [self.settings.angle_unit or self.columns.get(role, Column(0)).unit for role in roles]
-        usual = next(filter(None, named), "degrees" if in_degrees else None)
+        usual = named[0] or ("degrees" if in_degrees else None)
         each = [units.angle_unit(angles, own or usual, self.table.name) for own in named]
         order = self.settings.euler_order or self.axes.euler_order
         level = "" if roles[1] in self.columns else ", yaw only"

@@ -25,6 +25,7 @@ DELIMITERS = (";", "\t", ",", "|", None)
 # A spreadsheet's errors start like comments.
 _COMMENT = re.compile(r'[ \t"]*(?:#(?!N/A|NAME\?|[A-Z/0]+!)|%|//)')
 _OPEN_QUOTE = re.compile(r'[,;\t]"[^"]*\Z')
+_ONLY_NUMBERS = re.compile(r"[^\w#%]*\d[\d\W]*")
 _PADDING = ' \t\n\xa0,;|"'
 
 Line = tuple[int, str]
@@ -62,8 +63,8 @@ class Table:
         numbers = "".join(cell for _, row in rows[starts[0] :] for cell in row if cells.NUMBER.fullmatch(cell))
         above = [line for line in sample if line[0] < first_line]
         header = _find_header([text for _, text in above], delimiter, first_row, is_header)
-        # Below a header, what starts with a number is a row, however badly it was typed.
-        while header and is_header(header) and above and cells.is_meant_as_value(above[-1][1].lstrip(_PADDING)):
+        # Below a header, numbers with no words are a row, however badly it was typed.
+        while header and above and _ONLY_NUMBERS.fullmatch(above[-1][1]):
             first_line = above.pop()[0]
         return cls(data, name, delimiter, "," in numbers and "." not in numbers, header, first_line, first_row)
 
@@ -208,7 +209,7 @@ def _find_header(
         if fits and is_header(headings):
             below = candidates[at + 1] if at + 1 < len(above) else []
             units = [unit.strip("[]()") for unit in below]
-            if all(map(cells.is_unit, filter(None, units))):
+            if len(units) > 1 and all(map(cells.is_unit, filter(None, units))):
                 units += [""] * (len(headings) - len(units))
             if len(units) == len(headings) and not any(map(cells.is_value, units)):
                 return list(map(_with_unit, headings, units))

@@ -106,7 +106,8 @@ class Curate(_Publishing, CurationSettings):
             require("captioner", {"GPU": self.captioner.gpus}, 1, context.profile.wait_seconds)
         source = context.results[self.footage]["footage"] if self.footage else self.source
         assert source is not None
-        curated = curate(source, self.dataset(context), self.part(CurationSettings))
+        # Whatever a flight.yaml above the workspace declares, it is not about simulated flights.
+        curated = curate(source, self.dataset(context), self.part(CurationSettings), inherits=not self.footage)
         return curated.summary() | {"missing": curated.to_retry}
 
 
