@@ -54,7 +54,9 @@ def map_items_with_model(
 
 def run_once(work: Callable[[], Result], **resources: Any) -> Result:
     """Call a function in a Ray task, which keeps models out of the driver."""
-    result: Result = _unpack(ray.get(ray.remote(_outcome).options(**resources).remote(work)))
+    # An idle process would keep its GPU's memory, which Ray counts as free.
+    task = ray.remote(max_calls=1 if resources.get("num_gpus") else 0, **resources)(_outcome)
+    result: Result = _unpack(ray.get(task.remote(work)))
     return result
 
 

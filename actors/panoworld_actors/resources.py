@@ -20,7 +20,8 @@ _MOST_DEFAULT_CPUS = 8
 
 def worker_resources(profile: ClusterProfile) -> dict[str, float]:
     # The other half is for the Ray Data tasks that feed the workers.
-    share = min(cluster_cpus() / 2 / profile.workers, _MOST_DEFAULT_CPUS)
+    beside_gpus = [node.get("CPU", 0) / node["GPU"] / 2 for node in _nodes() if profile.gpu and node.get("GPU")]
+    share = min(cluster_cpus() / 2 / profile.workers, _MOST_DEFAULT_CPUS, *beside_gpus)
     cpus = profile.cpus_per_worker or (math.floor(share) if share >= 1 else round(share, 3))
     return {"CPU": cpus, "GPU": int(profile.gpu)}
 
@@ -67,8 +68,11 @@ def _wait_for_autoscaler(asked: Mapping[str, float], count: int, deadline: float
 
 
 def _room_for(asked: Mapping[str, float]) -> int:
+    return sum(min(int(node.get(name, 0) / amount) for name, amount in asked.items()) for node in _nodes())
+
+
+def _nodes() -> list[dict[str, float]]:
+    """Without a connection, what an embedded Ray would find."""
     if ray.is_initialized():
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    else:  # what an embedded Ray would find
-        nodes = [{"CPU": get_num_cpus(), "GPU": NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()}]
-    return sum(min(int(node.get(name, 0) / amount) for name, amount in asked.items()) for node in nodes)
+        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [{"CPU": get_num_cpus(), "GPU": NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()}]

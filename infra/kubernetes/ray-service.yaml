@@ -54,4 +54,4 @@ spec:
                 image: panoworld:0.1.0
                 envFrom: [{secretRef: {name: panoworld}}]
                 resources:
-                  limits: {cpu: "8", memory: 64Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "8", memory: 64Gi, ephemeral-storage: 150Gi, nvidia.com/gpu: "1"}

@@ -37,6 +37,12 @@ class SampleOrder:
     seed: int
     caption_dropout: float
 
+    def passes(self, samples: int) -> list[float]:
+        """How often that many samples go through each dataset."""
+        return [
+            samples * weight / sum(self.weights) / size for size, weight in zip(self.sizes, self.weights, strict=True)
+        ]
+
     def draw(self, number: int) -> Draw:
         rounds, turn = divmod(number, sum(self.weights))
         slot = int(np.random.default_rng([self.seed, 2, rounds]).permutation(sum(self.weights))[turn])

@@ -1,7 +1,7 @@
 """What a training stage computes. Where it runs is no part of this."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +11,7 @@ from panoworld.settings import ClipFrames, Seed, Settings
 StageName = Literal["pretrain", "panorama", "action", "memory", "joint", "causal", "ode", "dmd", "rolling", "decoder"]
 DISTILLING_STAGES: tuple[StageName, ...] = ("causal", "ode", "dmd", "rolling")
 """Those that train the student, in their order."""
+_Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Matching(Settings):
@@ -29,7 +30,7 @@ class TrainingSettings(Settings):
     learning_rate: float = Field(1e-4, gt=0)
     warmup_updates: int = Field(0, ge=0)
     decay_share: float = Field(0.0, ge=0, le=1, description="The last part of the run, over which the rate falls to 0.")
-    betas: tuple[float, float] = (0.9, 0.999)
+    betas: tuple[_Decay, _Decay] = (0.9, 0.999)
     weight_decay: float = Field(0.0, ge=0)
     gradient_clip: float = Field(1.0, gt=0)
     shift: float = Field(5.0, gt=0, description="σ = shift·u / (1 + (shift − 1)·u) for uniform u.")

@@ -35,7 +35,7 @@ class Window:
 
 def cut_windows(clip: Clip, frames: int, rule: AnchorRule, settings: WindowSettings) -> list[Window]:
     """The clip's opening window, those at random starts that have enough anchors behind them, and paced ones."""
-    frames = settings.frames or frames
+    for_rolling, frames = (settings.frames or frames) > frames, settings.frames or frames
     windows = [Window.straight(0, frames)] if frames <= clip.frames else []
     if clip.positions is not None:
         positions = np.array(clip.positions)
@@ -46,6 +46,8 @@ def cut_windows(clip: Clip, frames: int, rule: AnchorRule, settings: WindowSetti
             if len(anchors := earliest_anchors(positions, start, rule)) == rule.count:
                 windows.append(Window.straight(start, frames, anchors))
         windows += [paced_window(rng, clip.frames, frames, rule.count) for _ in range(settings.paced)]
+        if for_rolling and settings.paced:  # which cannot use the opening window
+            windows = [window for window in windows if window.anchors]
         if settings.turning:
             spins = settings.turning * _SPIN_SHARES * rng.uniform(-1, 1, (len(windows), 3))
             windows = [replace(window, spin=tuple(spin)) for window, spin in zip(windows, spins.tolist(), strict=True)]

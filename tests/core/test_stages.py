@@ -115,3 +115,18 @@ def test_datasets_mix_by_weight_and_each_sees_whole_epochs():
     assert Counter(draw.window for draw in draws) == {window: 10 if window < 30 else 20 for window in range(35)}
     assert 70 < sum(draw.drop_caption for draw in draws) < 130
     assert len({draw.seed for draw in draws}) == 400
+
+
+def test_long_windows_are_only_those_that_rolling_reads():
+    clip, _ = simulated(0, frames=33)
+
+    windows = cut_windows(clip, 9, AnchorRule(), WindowSettings(random_starts=0, paced=1, frames=33))
+
+    assert [bool(window.anchors) for window in windows] == [True]
+
+
+def test_weights_decide_how_often_a_dataset_is_seen():
+    order = SampleOrder((10, 1000), (7, 5), 0, 0)
+    from_first = sum(order.draw(number).window < 10 for number in range(120))
+
+    assert order.passes(120) == [from_first / 10, (120 - from_first) / 1000]

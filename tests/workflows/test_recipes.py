@@ -226,6 +226,15 @@ def test_plan_refuses_resources_that_are_not_there(tmp_path):
     assert "asks for 2 × 5000 CPU, and the cluster has room for 0" in finished.stderr
 
 
+def test_nodes_without_gpus_do_not_raise_a_gpu_workers_share(monkeypatch):
+    from panoworld_actors import resources
+
+    monkeypatch.setattr(resources, "_nodes", lambda: [{"CPU": 24, "GPU": 4}, {"CPU": 64}])
+    monkeypatch.setattr(resources, "cluster_cpus", lambda: 88)
+
+    assert resources.worker_resources(load_recipe("paper").profile) == {"CPU": 3, "GPU": 1}
+
+
 def test_plan_refuses_a_dataset_without_poses(tmp_path):
     publish(str(tmp_path / "walks"), [Clip(id="a", source="a.mp4", height=64, times=range(33))], {})
     walks = f"steps.walks={{kind: dataset, location: {tmp_path / 'walks'}}}"

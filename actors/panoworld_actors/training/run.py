@@ -53,6 +53,7 @@ def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -
                 if isinstance(message, Exception):
                     refusal = message
                 else:
+                    refusal = None  # a restart has got past it
                     on_update(*message)
                     losses = {name: f"{value:.3f}" for name, value in message[1].items() if name.endswith("loss")}
                     bar.set_postfix(losses, refresh=False)

@@ -104,6 +104,11 @@ class Train(MakesModel, TrainingSettings):
         for dataset in feeds[self.stage].left_out:
             print(f"The {self.stage} stage leaves out {dataset}: it needs posed or longer clips.", file=sys.stderr)
         settings = self.part(TrainingSettings).for_windows(len(feeds[self.stage].windows))
+        if len(passes := feeds[self.stage].order.passes(settings.updates * self.batch_size)) > 1:
+            names = feeds[self.stage].windows["dataset"].unique().to_pylist()
+            print(
+                "\n".join(f"{n:.2f} passes over {name}" for n, name in zip(passes, names, strict=True)), file=sys.stderr
+            )
         job = TrainingJob(model["model"], encoded["windows"], context.folder, settings, context.profile)
         run_training(job, context.run.log_metrics)
         sample = storage.join(context.folder, "sample.mp4")
