@@ -20,6 +20,7 @@ class Matching(Settings):
     critic_updates: int = Field(5, ge=1, description="Before each of the student's. Both count as `updates`.")
     critic_learning_rate: float = Field(2e-6, gt=0)
     guidance: float = Field(4.0, ge=1, description="The teacher's.")
+    row_weight: float = Field(0.0, ge=0, description="Of the error in each row's mean, against the true window.")
 
 
 class TrainingSettings(Settings):

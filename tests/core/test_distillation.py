@@ -21,6 +21,7 @@ from panoworld.training.stages.pretrain import Pretrain
 from tests.models import simulated
 
 pytestmark = pytest.mark.slow
+SHAPE = WanShape(layers=1, heads=1, head_size=16, ffn_size=32, latent_channels=2, text_size=4, patch=1)
 
 
 def batches(latents):
@@ -41,8 +42,7 @@ def fit(stage, latents):
 def test_dmd_moves_the_student_to_the_teachers_distribution():
     """The teacher has learned N(1, 0.5²). The student begins far from that, and is never shown a sample of it."""
     torch.manual_seed(0)
-    shape = WanShape(layers=1, heads=1, head_size=16, ffn_size=32, latent_channels=2, text_size=4, patch=1)
-    model = PanoTransformer(WanTransformer3DModel(**shape.diffusers_config(), freq_dim=32), Architecture(wrap="off"))
+    model = PanoTransformer(WanTransformer3DModel(**SHAPE.diffusers_config(), freq_dim=32), Architecture(wrap="off"))
     pretraining = TrainingSettings(stage="pretrain", updates=400, learning_rate=1e-2, decay_share=0.6, shift=1)
     fit(Pretrain(model, pretraining), lambda: 1 + 0.5 * torch.randn(32, 2, 3, 2, 4))
     matching = {"critic_updates": 3, "critic_learning_rate": 1e-2, "guidance": 1}
@@ -68,6 +68,25 @@ def test_dmd_moves_the_student_to_the_teachers_distribution():
 
     assert np.abs(before - [1, 0.5]).max() > 0.3
     assert np.abs(mean_and_deviation() - [1, 0.5]).max() < 0.1
+
+
+def test_the_row_term_brings_a_students_colours_back_to_the_true_ones():
+    """The teacher is untrained, so only the true windows can say where they are."""
+
+    def error_after(row_weight):
+        torch.manual_seed(0)
+        backbone = WanTransformer3DModel(**SHAPE.diffusers_config(), freq_dim=32)
+        matching = {"critic_updates": 1, "guidance": 1, "row_weight": row_weight}
+        schedule = {"updates": 100, "learning_rate": 1e-2, "betas": (0, 0.9), "decay_share": 0.5}
+        settings = TrainingSettings(stage="dmd", chunking={"latents": 1}, matching=matching, **schedule)
+        stage = fit(Dmd(PanoTransformer(backbone, Architecture(wrap="off")), settings), true_windows)
+        batch = next(batches(true_windows))
+        return abs(stage.student_clip(batch, batch.randomness(), 0).latents[:, :, 1:].mean() + 0.5)
+
+    def true_windows():
+        return 0.5 * torch.randn(16, 2, 3, 2, 4) - 0.5
+
+    assert error_after(16) < 0.2 < error_after(0)
 
 
 def test_the_light_decoder_comes_within_a_decibel_of_a_trained_wan_autoencoder():

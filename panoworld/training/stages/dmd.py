@@ -22,7 +22,9 @@ class Dmd(StudentStage):
         random = batch.randomness()
         batch = replace(batch, anchors=some_anchors(batch, random))
         if not self.settings.trains_critic(update):
-            return self._student_loss(self.student_clip(batch, random, update))
+            flown = self.student_clip(batch, random, update)
+            drift = _row_error(flown.latents[:, :, 1:], batch.latents)
+            return self._student_loss(flown) + self.settings.matching.row_weight * drift
         with torch.no_grad():
             flown = self.student_clip(batch, random, update)
         play(self.model, "critic")
@@ -70,3 +72,11 @@ class Dmd(StudentStage):
         given = self.model.condition(text, latents.shape[3:], flown.centres, flown.anchors)
         estimate: Tensor = noisy - by_frame(sigmas) * self.model(noisy, self.model.TIMESTEPS * sigmas, given)
         return estimate[:, :, 1:]
+
+
+def _row_error(made: Tensor, true: Tensor) -> Tensor:
+    """Between the mean of each row in `made` and in the last frames of `true`. It leaves detail to the teacher.
+
+    A critic resolves a drift in colour only after many updates, and until then its own errors cause one.
+    """
+    return spherical_mean((made - true[:, :, -made.shape[2] :]).mean(dim=4, keepdim=True).square()) / 2

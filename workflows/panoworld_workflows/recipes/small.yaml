@@ -68,8 +68,13 @@ steps:
   causal: {model: joint, updates: 700, chunking: {lora_rank: 32}}
   pairs: {pairs: 256, solver_steps: 16}
   ode: {updates: 100}
-  dmd: {updates: 240, learning_rate: 0.0002, decay_share: 0.5, matching: {critic_updates: 3}}
-  rolling: {updates: 64, decay_share: 0.8, matching: {critic_updates: 3, critic_learning_rate: 0.0005}}
+  dmd: &matching
+    updates: 300
+    learning_rate: 0.00025
+    decay_share: 0.7
+    shift: 3
+    matching: {critic_updates: 2, critic_learning_rate: 0.0003, row_weight: 16}
+  rolling: {<<: *matching, updates: 60, learning_rate: 0.00005}
   teacher: {<<: *unrefined, model: joint, steps: 30}
   teacher_four_steps: {<<: *unrefined, model: joint, steps: 4}
   student_before_dmd: {<<: *unrefined, model: ode}
