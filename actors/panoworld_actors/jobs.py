@@ -83,6 +83,8 @@ def _run(operate: Callable[[Any], Any], items: Sequence[Any], label: str, unit: 
     blocks = min(len(items), _BLOCKS_PER_CPU * cluster_cpus())
     rows = ray.data.from_items([{"item": pickle.dumps(item)} for item in items], override_num_blocks=blocks)
     with progress_bar(label, len(items), unit) as bar:
+        bar.set_postfix_str("starting workers")
         for row in operate(rows).iter_rows():
+            bar.set_postfix_str("", refresh=False)
             bar.update()
             yield _unpack(row)

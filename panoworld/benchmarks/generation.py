@@ -81,7 +81,7 @@ def bench_stream(settings: SpeedSettings) -> dict[str, Any]:
     def ours(light: bool, count: int) -> Work:
         config = BundleConfig.model_construct(clip=settings.clip, causal=chunking)  # type: ignore[call-arg]
         model, codec = random_models.our_transformer(settings, device), random_models.our_codec(settings, device)
-        rig = FlightRig(config, str, model, codec, random_models.light_decoder(settings, device), device)
+        rig = FlightRig(config, "random weights", model, codec, random_models.light_decoder(settings, device), device)
         photo, moves = _photo(settings), [np.tile([settings.clip.step, 0, 0], (frames, 1))] * count
         flights: list[Flight] = []
 

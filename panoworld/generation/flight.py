@@ -1,6 +1,6 @@
 """An endless flight of a causal model, steered one chunk at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +34,7 @@ class FlightRig:
     """The loaded parts of a causal model, which its flights share."""
 
     config: BundleConfig
-    fingerprint: Callable[[], str]
+    fingerprint: str
     model: PanoTransformer
     codec: Codec
     light_decoder: Decoder | None
@@ -138,7 +138,7 @@ class Flight:
         counts = [FLIGHT_FORMAT_VERSION, self.rollout.flown, self.height, self.seed, light]
         tensors = {
             "counts": torch.tensor(counts),
-            "model": torch.tensor(list(self.rig.fingerprint().encode()), dtype=torch.uint8),
+            "model": torch.tensor(list(self.rig.fingerprint.encode()), dtype=torch.uint8),
             "steadying": torch.tensor(self.steadying, dtype=torch.float64),
             "text": self.text,
             "centres": self.rollout.centres,
@@ -161,7 +161,7 @@ class Flight:
             raise InputError("the saved flight", "is damaged", "Give the bytes that Flight.save returned") from None
         if version > FLIGHT_FORMAT_VERSION:
             raise InputError("the saved flight", f"has format {version}", "Upgrade PanoWorld to resume it")
-        if made_by != rig.fingerprint().encode():
+        if made_by != rig.fingerprint.encode():
             raise InputError("the saved flight", "was flown by another model", "Resume it with that one")
         bank.add(tensors.pop("positions").numpy(), tensors.pop("views"))
         tensors = {name: tensor.to(rig.device) for name, tensor in tensors.items()}

@@ -52,6 +52,8 @@ class PanoWorldPipeline:
         self.codec = bundle.load_codec(torch.device("cpu"), precision)
         self.text_encoder = bundle.load_text_encoder(torch.device("cpu"), precision)
         self.scheduler = bundle.load_scheduler()
+        # Read now: the files may be replaced or removed while the pipeline lives.
+        self._token_side, self._fingerprint = bundle.shape.token_side, bundle.fingerprint
         self.to(device)
 
     @classmethod
@@ -180,7 +182,7 @@ class PanoWorldPipeline:
 
     def _fitted(self, photo: Pixels) -> Pixels:
         """At the largest size in whole tokens that fits: 704 rows for Wan's 720."""
-        side = self.bundle.shape.token_side
+        side = self._token_side
         return resize_panorama(photo, max(len(photo) // side, 1) * side)
 
     def _embed(self, prompts: list[str]) -> Tensor:
@@ -191,7 +193,7 @@ class PanoWorldPipeline:
         if self.config.causal is None:
             raise InputError("model", "is not causal, so it cannot stream", "Distil it as the realtime recipe does")
         parts = self.transformer, self.codec, self.light_decoder
-        return FlightRig(self.config, lambda: self.bundle.fingerprint, *parts, self.device)
+        return FlightRig(self.config, self._fingerprint, *parts, self.device)
 
     def _refiner(self, photo: Pixels, frames: Pixels, positions: Floats, sampling: Sampling) -> BoundaryRefiner | None:
         return BoundaryRefiner(photo, frames, positions) if sampling.refine_boundary else None

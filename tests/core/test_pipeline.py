@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from panoworld import InputError, PanoWorldPipeline, storage
+from panoworld.download_cache import cached_folder
 from panoworld.evaluation.variants import Flyer
 from panoworld.generation.bundle import Bundle
 from panoworld.generation.flight_plan import FlightPlan, plan_flight
@@ -157,6 +160,23 @@ def test_a_bundle_loads_from_s3(trained, pipeline, photo, s3):
     storage.copy_folder(str(trained.folder), s3)
 
     assert np.array_equal(flight(PanoWorldPipeline.from_pretrained(s3), photo), flight(pipeline, photo))
+
+
+def test_a_copy_that_nobody_asked_for_in_a_week_leaves_the_cache(trained, photo, s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("PANOWORLD_CACHE", str(tmp_path))
+    storage.write_bytes(f"{tmp_path}/notes/mine.txt", b"mine")
+    storage.copy_folder(str(trained.folder), f"{s3}/old")
+    for name in ("wanted", "new"):
+        storage.write_bytes(f"{s3}/{name}/weights", name.encode())
+    in_service, wanted = PanoWorldPipeline.from_pretrained(f"{s3}/old"), cached_folder(f"{s3}/wanted")
+    for entry in tmp_path.iterdir():
+        os.utime(entry, (time.time() - 8 * 24 * 3600,) * 2)
+
+    assert cached_folder(f"{s3}/wanted") == wanted
+    new = cached_folder(f"{s3}/new")
+
+    assert {entry for entry in tmp_path.iterdir() if entry.is_dir()} == {wanted, new, tmp_path / "notes"}
+    assert np.array_equal(flight(in_service, photo), flight(PanoWorldPipeline.from_pretrained(f"{s3}/old"), photo))
 
 
 def test_damaged_bundles_are_refused(trained, tmp_path):

@@ -88,6 +88,8 @@ def trained(site, gain):
         result = {step.step.MAKES: f"{step.folder}/made", "code": "1"}
         result["metrics"] = {"psnr": 20 + gain * (step.name == "evaluate"), "ssim": 0.5}
         storage.copy_folder(site.bundle, f"{step.folder}/made")
+        if step.name == "baseline":
+            result["model_stamp"] = next(one.step.version for one in steps if one.name == "champion")
         if step.name == "footage":
             result["dataset"] = curate(site.footage, site.dataset, site.curation).version.location
         if step.name == "encode":
@@ -175,7 +177,8 @@ def test_a_model_is_judged_again_once_a_missing_extractor_is_back(site, monkeypa
     assert champion(site) == 2
 
 
-def test_a_model_that_is_trained_again_does_not_replace_a_registered_one(site, monkeypatch):
+@pytest.mark.parametrize("deleted", [("scenes", "base", "register"), ("base",)])
+def test_a_model_that_is_trained_again_is_registered_beside_the_first(site, monkeypatch, deleted):
     def train(_step, context):
         storage.copy_folder(site.bundle, model := f"{context.folder}/model")
         storage.write_bytes(f"{model}/weights", weights)
@@ -187,9 +190,14 @@ def test_a_model_that_is_trained_again_does_not_replace_a_registered_one(site, m
     tiny = load_recipe("tiny", {"steps": {"register": {"model": "base"}}})
     recipe = dataclasses.replace(tiny, steps={name: tiny.steps[name] for name in ("scenes", "base", "register")})
     for weights in (b"first", b"second"):  # noqa: B007
-        storage.delete_folder(f"{site.workspace}/steps")
-        run_steps(plan(recipe, site.workspace), recipe.profile)
+        steps = plan(recipe, site.workspace)
+        for step in steps:
+            if step.name in deleted:
+                storage.delete_folder(step.folder)
+        assert list(forecast(steps))[-1][0] == "run"
+        run_steps(steps, recipe.profile)
 
+    assert {action for action, _ in forecast(plan(recipe, site.workspace))} == {"skip"}
     fetched = [registry.fetch_model(f"{MODEL}/{number}", site.workspace) for number in (2, 3)]
     assert [storage.read_bytes(f"{model}/weights") for model in fetched] == [b"first", b"second"]
 

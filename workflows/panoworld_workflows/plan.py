@@ -62,6 +62,16 @@ class PlannedStep:
             result if result and not result.get("missing") and self.step.still_holds(result, self.workspace) else None
         )
 
+    def result_after(self, earlier: Mapping[str, Result]) -> Result | None:
+        """As `result`, and None too if it describes other weights than those among the `earlier` results."""
+        result = self.result()
+        outdated = result and self.step.DESCRIBES_MODEL and result.get("model_stamp") != self.model_stamp(earlier)
+        return None if outdated else result
+
+    def model_stamp(self, earlier: Mapping[str, Result]) -> str | None:
+        """Tells apart the trainings of the model that it reads, which share one identity."""
+        return next((earlier.get(name, {}).get("stamp") for name in self.step.upstream().get("model", ())), None)
+
     def last_result(self) -> Result:
         return storage.read_record(self._result_file)
 
@@ -81,7 +91,7 @@ class PlannedStep:
         if self.missing:
             return f"it had to do without {self.missing[0]}" + " and others" * (len(self.missing) > 1)
         if storage.exists(self._result_file):
-            return "its output is gone or incomplete"
+            return "its model is made again" if self.result() else "its output is gone or incomplete"
         if not storage.exists(self._last_definition):
             return "it has never run"
         before, now = storage.read_json(self._last_definition), self.definition
@@ -126,7 +136,7 @@ def forecast(planned: Sequence[PlannedStep]) -> Iterator[tuple[str, str]]:
             yield "fail", str(one.problem)
         elif ended:
             yield "skip", ended
-        elif result := one.result():
+        elif result := one.result_after(results):
             results[one.name] = result
             yield "skip", "already finished"
         else:

@@ -53,7 +53,7 @@ class _Runner:
         self._announce(self._plan)
         for number in range(1, len(self._plan) + 1):
             planned = self._plan[number - 1]
-            began, result = time.monotonic(), planned.result()
+            began, result = time.monotonic(), planned.result_after(self._results)
             why = planned.reason() if result is None else "already finished"
             print(f"[{number}/{len(self._plan)}] {planned.name}: {why}", file=sys.stderr)
             status, result = self._run_alone(planned) if result is None else ("skipped", result)
@@ -86,7 +86,7 @@ class _Runner:
     def _run_alone(self, planned: PlannedStep) -> tuple[str, Result]:
         self._observer.step_changed(planned.name, status="waiting")
         with hold(planned.folder, f"step {planned.name}", self._observer.abort) as lease:
-            if (result := planned.result()) is not None:
+            if (result := planned.result_after(self._results)) is not None:
                 return "skipped", result  # the run that we waited for finished it
             if planned.step.NEEDS_RAY:
                 self._connect(planned.step)
@@ -94,14 +94,14 @@ class _Runner:
             workspace, name = planned.workspace, planned.name
             tags = {"step": name, "identity": planned.identity, "workspace": digest(workspace)}
             # A model that was trained again is another, and must not be logged over the one that was registered.
-            for model in planned.step.upstream().get("model", ()):
-                tags["model_stamp"] = self._results[model].get("stamp", "none")
-            with tracked_run(workspace, planned.recipe, name, tags) as run:
+            read = {"model_stamp": stamp} if (stamp := planned.model_stamp(self._results)) else {}
+            with tracked_run(workspace, planned.recipe, name, tags | read) as run:
                 self._observer.step_changed(name, status="running", links={"mlflow": run.link} if run.link else {})
                 run.log_params(planned.step.own_settings())
                 inputs = (self._profile, self._steps, self._results)
                 result = planned.step.run(Context(workspace, planned.recipe, name, planned.folder, *inputs, run, lease))
-            result |= {"mlflow_run": run.id, "mlflow": run.link, "code": code_version(), "stamp": uuid.uuid4().hex}
+            result = {"stamp": uuid.uuid4().hex} | result | read
+            result |= {"mlflow_run": run.id, "mlflow": run.link, "code": code_version()}
             planned.finish(result, lease)
         return "ran", result
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 1
 _SECONDS_TO_START = 120
+_SILENCE_SECONDS = 3
+_FOLLOWED_SILENCE_SECONDS = 60
 
 
 def job_server(address: str) -> "JobServer":
@@ -41,18 +43,21 @@ def submit(record: RunRecord, server: "JobServer") -> None:
         raise
 
 
-def describe(record: RunRecord) -> dict[str, Any]:
-    """`status` is submitted, running, cancelling, finished, failed, cancelled or interrupted."""
+def describe(record: RunRecord, silence: float = _SILENCE_SECONDS) -> dict[str, Any]:
+    """`status` is submitted, running, cancelling, finished, failed, cancelled or interrupted.
+
+    A cluster counts as lost once it has not answered for `silence` seconds.
+    """
     request, job = record.request(), record.job()
     # In this order, since a driver stores its last state and then lets go, and a job ends after both.
     waiting = job is not None and record.state().get("job") != job.id
-    job_ending = _ending(job) if job and waiting else None
+    job_ending = _ending(job, silence) if job and waiting else None
     live, state = record.is_live(), record.state()
     status, error = state.get("status"), state.get("error")
     if job and state.get("job") != job.id:  # no driver of this job has started
         status, error = ("failed", job_ending) if job_ending else ("submitted", None)
-    elif live or (status == "running" and job and _ending(job) is None):  # a driver that is cut off is not dead
-        status = "running"
+    elif live or (status == "running" and job and _ending(job, silence) is None):
+        status = "running"  # a driver that is cut off is not dead
     elif status in (None, "running"):
         status = "interrupted"
     if status != "finished" and record.is_cancelled():
@@ -82,7 +87,7 @@ def follow(record: RunRecord, logs: bool = True) -> dict[str, Any]:
         if server.ending(job.id) != server.FORGOTTEN:
             asyncio.run(server.copy_log(job.id, sys.stderr))
     shown = None
-    while (now := describe(record))["status"] not in ENDED:
+    while (now := describe(record, _FOLLOWED_SILENCE_SECONDS))["status"] not in ENDED:
         if logs and not job and (line := current_work(now)) != shown:
             print(shown := line, file=sys.stderr)
         time.sleep(_POLL_SECONDS)
@@ -124,12 +129,17 @@ def current_work(run: dict[str, Any]) -> str:
     return ", ".join(words)
 
 
-def _ending(job: Job) -> str | None:
+def _ending(job: Job, silence: float) -> str | None:
     """Of a job whose driver is silent."""
     patient = time.time() - job.submitted < _SECONDS_TO_START
-    try:
-        server = job_server(job.address)
-        ending = server.ending(job.id)
-    except InputError as error:
-        return None if patient else f"its driver is silent, and {error}"
-    return None if patient and ending == server.FORGOTTEN else ending  # the code may still be on its way
+    deadline = time.monotonic() + silence
+    while True:
+        try:
+            server = job_server(job.address)
+            ending = server.ending(job.id)
+        except InputError as error:
+            if patient or time.monotonic() > deadline:
+                return None if patient else f"its driver is silent, and {error}"
+            time.sleep(_POLL_SECONDS)
+        else:
+            return None if patient and ending == server.FORGOTTEN else ending  # the code may still be on its way

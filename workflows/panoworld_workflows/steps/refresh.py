@@ -73,7 +73,8 @@ class PinnedChampion(Base):
                 raise InputError(f"step {other}", cause, f"Set the recipe's `clip` to {self.clip.model_dump()}")
 
     def run(self, context: Context) -> Result:
-        return {"model": registry.fetch_model(self.version, context.workspace), "parent": self.version}
+        model = registry.fetch_model(self.version, context.workspace)
+        return {"model": model, "parent": self.version, "stamp": self.version}
 
     def attempt(self, steps: Mapping[str, Step], results: Mapping[str, Result]) -> str:
         """The watched clips and the settings that train and judge on them, whichever model they start from."""

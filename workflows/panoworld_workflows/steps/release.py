@@ -45,6 +45,7 @@ class FitReferences(Step, ReferenceSettings):
 
 class Evaluate(Step, EvaluationSettings):
     MAKES = "report"
+    DESCRIBES_MODEL = True
     READS: ClassVar[Mapping[str, str]] = {"model": "model", "dataset": "dataset", "references": "references"}
 
     model: str
@@ -67,6 +68,7 @@ class Evaluate(Step, EvaluationSettings):
 class Registering(Step):
     MAKES = "registered"
     NEEDS_RAY = False
+    DESCRIBES_MODEL = True
 
     model: str
 

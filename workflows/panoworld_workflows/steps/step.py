@@ -53,6 +53,8 @@ class Step(Settings):
     VERSION: ClassVar[int] = 1
     """Raised when the same settings would give another result."""
     NEEDS_RAY: ClassVar[bool] = True
+    DESCRIBES_MODEL: ClassVar[bool] = False
+    """Its result is true only of the very weights that it read, and no longer once those are trained again."""
 
     def pinned(self, workspace: str) -> "Step":
         """The step as it stands when a run is planned, for one that names something which moves."""
