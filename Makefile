@@ -2,14 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+# Or with PYTHONDONTWRITEBYTECODE set, as in many containers, each worker would compile the sources again.
+COMPILE := $(BIN)/python -m compileall -q panoworld actors workflows
 
-.PHONY: demo test quick lint install lock
+.PHONY: demo test quick drills lint install lock
 
 demo: $(VENV)/.runtime
 	$(BIN)/panoworld demo demo $(ARGS)
 
 test: $(VENV)/.development
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not drill" $(ARGS)
+
+drills: $(VENV)/.development
+	$(BIN)/pytest -m drill $(ARGS)
 
 quick: $(VENV)/.development
 	$(BIN)/pytest -m "not slow" $(ARGS)
@@ -31,8 +36,10 @@ $(BIN)/python:
 
 $(VENV)/.runtime: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.development: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) ".[captions,metrics,dev]"
+	$(COMPILE)
 	touch $@ $(VENV)/.runtime

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from panoworld.generation.settings import OWN_BASE, ModelSettings
+from panoworld.imports import heavy_imports
 from panoworld.models.settings import SmallBase
 from panoworld_actors.bundles import store_bundle
 from panoworld_actors.datasets import read_frames, usable_clips
@@ -22,15 +23,17 @@ def start_from_scratch(location: str, settings: ModelSettings, size: SmallBase, 
 
 
 def _pin_base(location: str, settings: ModelSettings, base: str) -> None:
-    from panoworld.generation.bundle import Bundle
+    with heavy_imports():
+        from panoworld.generation.bundle import Bundle
 
     with tempfile.TemporaryDirectory() as folder:
         store_bundle(Bundle.create(Path(folder), settings, base).folder, location)
 
 
 def _fit_base(location: str, settings: ModelSettings, size: SmallBase, datasets: Sequence[str]) -> None:
-    from panoworld.generation.bundle import Bundle
-    from panoworld.models.small_base import write_small_base
+    with heavy_imports():
+        from panoworld.generation.bundle import Bundle
+        from panoworld.models.small_base import write_small_base
 
     shape, clips = settings.clip, []
     for dataset in datasets:

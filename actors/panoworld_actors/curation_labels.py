@@ -12,6 +12,7 @@ from panoworld import storage
 from panoworld.clips import Clip
 from panoworld.curation.records import Problem, SourceRecord
 from panoworld.curation.settings import CurationSettings
+from panoworld.imports import heavy_imports
 from panoworld.media.video import read_clip
 from panoworld.settings import digest
 from panoworld_actors.datasets import clip_media
@@ -55,7 +56,8 @@ def _scores_too_low(label: Label, settings: CurationSettings) -> bool:
 
 
 def _load(root: str, folder: str, settings: CurationSettings) -> Callable[[tuple[Clip, Label]], tuple[str, Label]]:
-    from panoworld.curation.vision_language import VisionLanguageModel
+    with heavy_imports():
+        from panoworld.curation.vision_language import VisionLanguageModel
 
     model = VisionLanguageModel(settings.captioner)
 

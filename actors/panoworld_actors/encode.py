@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from panoworld import storage
 from panoworld.arrays import Floats
+from panoworld.imports import heavy_imports
 from panoworld.settings import digest
 from panoworld.training.settings import WindowSettings
 from panoworld.training.windows import Window, cut_windows
@@ -82,10 +83,11 @@ def is_cached(index: str) -> bool:
 
 
 def _load_encoder(model: str, profile: ClusterProfile) -> Callable[[_ClipWork | _TextWork], int]:
-    import torch
+    with heavy_imports():
+        import torch
 
-    from panoworld.generation.bundle import Bundle
-    from panoworld.training.samples import encode_window, serialise_text
+        from panoworld.generation.bundle import Bundle
+        from panoworld.training.samples import encode_window, serialise_text
 
     bundle, device = Bundle.open(model), torch.device(profile.device)
     codec = functools.cache(lambda: bundle.load_codec(device))

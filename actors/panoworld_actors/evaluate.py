@@ -15,6 +15,7 @@ from panoworld.errors import InputError
 from panoworld.evaluation.report import animate, render_report
 from panoworld.evaluation.scoring import MODEL, ScoredClip, score_clip, summarise
 from panoworld.evaluation.settings import EvaluationSettings, ExtractorSettings
+from panoworld.imports import heavy_imports
 from panoworld.media.footage import read_panoramas
 from panoworld.media.video import write_video
 from panoworld.settings import ClipShape
@@ -75,8 +76,9 @@ class Evaluation:
         return files | summary
 
     def _load_scorer(self) -> Callable[[tuple[int, Clip]], tuple[int, ScoredClip]]:
-        from panoworld.evaluation.extractors import Extractors
-        from panoworld.evaluation.references import References
+        with heavy_imports():
+            from panoworld.evaluation.extractors import Extractors
+            from panoworld.evaluation.references import References
 
         root, clips = self.test_clips
         references = (
@@ -101,8 +103,9 @@ class Evaluation:
         return score
 
     def _load_generator(self) -> _Videos:
-        from panoworld.evaluation.variants import Flyer
-        from panoworld.generation.pipeline import PanoWorldPipeline
+        with heavy_imports():
+            from panoworld.evaluation.variants import Flyer
+            from panoworld.generation.pipeline import PanoWorldPipeline
 
         pipeline = PanoWorldPipeline.from_pretrained(self.model, None, self.profile.device, self.profile.precision)
         flyer = Flyer(pipeline, self.settings.applied_to(pipeline.config.sampling))

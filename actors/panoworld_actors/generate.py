@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from panoworld import storage
 from panoworld.generation.flight_plan import plan_flight
 from panoworld.generation.outputs import write_outputs
+from panoworld.imports import heavy_imports
 from panoworld.media.images import read_panorama
 from panoworld.progress import progress_bar
 from panoworld_actors.bundles import read_config
@@ -22,7 +23,8 @@ class VideoMaker:
     @functools.cached_property
     def pipeline(self) -> "PanoWorldPipeline":
         """Loaded late, so that bad input is refused before the seconds that this takes."""
-        from panoworld.generation.pipeline import PanoWorldPipeline
+        with heavy_imports():
+            from panoworld.generation.pipeline import PanoWorldPipeline
 
         settings = self._settings
         return PanoWorldPipeline.from_pretrained(

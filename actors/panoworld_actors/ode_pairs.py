@@ -6,6 +6,7 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from panoworld import storage
+from panoworld.imports import heavy_imports
 from panoworld.models.settings import Tuning
 from panoworld.training.settings import PairSettings, TrainingSettings
 from panoworld_actors.cluster import ClusterProfile
@@ -41,11 +42,12 @@ def make_pairs(model: str, windows: str, folder: str, settings: PairSettings, pr
 def _load_solver(
     location: str, windows: str, draws: TrainingSettings, settings: PairSettings, profile: ClusterProfile
 ) -> Callable[[tuple[int, str]], None]:
-    import torch
+    with heavy_imports():
+        import torch
 
-    from panoworld.generation.bundle import Bundle
-    from panoworld.training.ode_pairs import make_pair
-    from panoworld.training.samples import Batch
+        from panoworld.generation.bundle import Bundle
+        from panoworld.training.ode_pairs import make_pair
+        from panoworld.training.samples import Batch
 
     bundle, device, feed = Bundle.open(location), torch.device(profile.device), Feed.open(windows, draws)
     model = bundle.load_generator().for_generation(profile.precision, Tuning()).to(device)

@@ -6,6 +6,7 @@ import numpy as np
 
 from panoworld import storage
 from panoworld.evaluation.settings import ReferenceSettings
+from panoworld.imports import heavy_imports
 from panoworld_actors.datasets import as_clips, open_dataset, read_frames
 from panoworld_actors.jobs import run_once
 
@@ -18,7 +19,8 @@ def fit_references(dataset: str, height: int | None, location: str, settings: Re
 
 
 def _fit(dataset: str, height: int | None, location: str, settings: ReferenceSettings) -> None:
-    from panoworld.evaluation.references import References
+    with heavy_imports():
+        from panoworld.evaluation.references import References
 
     version, rng = open_dataset(dataset), np.random.default_rng(settings.seed)
     chosen = list(as_clips(version.index("train") or version.index(), settings.frames // _FRAMES_OF_A_CLIP))

@@ -155,6 +155,7 @@ def add_flight(site, number):
     return write_raw_flight(site.footage, RawFlightSettings(height=64, seconds=2, speed=2), number)
 
 
+@pytest.mark.drill
 def test_a_better_model_reaches_the_endpoint_and_a_worse_one_does_not(site, smoke, fly):
     first_flight, lost = add_flight(site, 0), []
 

@@ -21,7 +21,7 @@ from panoworld_workflows.steps import KINDS
 from tests.services import RAY_ENVIRONMENT, RayCluster, Relay, mlflow_server, needs_private_mounts, small_disk
 from tests.support import PANOWORLD, background, panoworld, panoworld_json, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.drill]
 
 FLIGHT = {"flights": 1, "height": 64, "seconds": 2, "speed": 2}
 TRAINING = {"kind": "train", "stage": "action", "windows": "encode", "updates": 4, "batch_size": 2}

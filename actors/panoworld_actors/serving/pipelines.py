@@ -8,6 +8,7 @@ import numpy as np
 
 from panoworld.errors import InputError
 from panoworld.generation.flight_plan import plan_flight
+from panoworld.imports import heavy_imports
 from panoworld_actors.serving.releases import Release
 from panoworld_actors.serving.settings import ServingSettings
 
@@ -20,7 +21,8 @@ _UNUSED_SECONDS = 60
 
 def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipeline":
     """A short flight warms the pipeline up, and shows up a model that loads but cannot work."""
-    from panoworld.generation.pipeline import PanoWorldPipeline
+    with heavy_imports():
+        from panoworld.generation.pipeline import PanoWorldPipeline
 
     pipeline = PanoWorldPipeline.from_pretrained(
         release.location, settings.base, settings.device, settings.precision, settings.tuning

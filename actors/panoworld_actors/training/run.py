@@ -15,6 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from panoworld import storage
 from panoworld.errors import InputError
 from panoworld.generation.settings import CONFIG_FILE
+from panoworld.imports import heavy_imports
 from panoworld.progress import progress_bar
 from panoworld_actors.resources import worker_resources
 from panoworld_actors.training.job import TrainingJob
@@ -85,8 +86,9 @@ def _trainer(job: TrainingJob, messages: Queue) -> TorchTrainer:
 
 def _in_worker(job: TrainingJob, messages: Queue) -> None:
     os.environ["DS_ACCELERATOR"] = job.profile.device  # read when DeepSpeed is imported
-    from panoworld.training.loop import Diverged
-    from panoworld_actors.training.worker import work
+    with heavy_imports():
+        from panoworld.training.loop import Diverged
+        from panoworld_actors.training.worker import work
 
     try:
         work(job, lambda *message: messages.actor.put_nowait.remote(message))

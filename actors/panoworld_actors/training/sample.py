@@ -2,6 +2,7 @@
 
 import functools
 
+from panoworld.imports import heavy_imports
 from panoworld.media.video import write_video
 from panoworld_actors.cluster import ClusterProfile
 from panoworld_actors.datasets import as_clips, open_dataset, read_frames
@@ -15,8 +16,9 @@ def write_sample(model: str, dataset: str, video: str, profile: ClusterProfile) 
 
 
 def _write(model: str, dataset: str, video: str, profile: ClusterProfile) -> None:
-    from panoworld.generation.flight_plan import plan_flight
-    from panoworld.generation.pipeline import PanoWorldPipeline
+    with heavy_imports():
+        from panoworld.generation.flight_plan import plan_flight
+        from panoworld.generation.pipeline import PanoWorldPipeline
 
     pipeline = PanoWorldPipeline.from_pretrained(model, None, profile.device, profile.precision)
     version, shape = open_dataset(dataset), pipeline.config.clip

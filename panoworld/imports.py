@@ -1,0 +1,17 @@
+"""Importing PyTorch, diffusers and transformers sooner."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def heavy_imports() -> Iterator[None]:
+    """Pauses the garbage collector, which otherwise spends a quarter of their import finding nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
