@@ -24,7 +24,7 @@ from tests.servers import finished
 from tests.services import RAY_TOKEN, RayCluster, mlflow_server, needs_private_mounts
 from tests.support import PANOWORLD, background, free_port, kill_family, panoworld, panoworld_json, wait_for
 
-pytestmark = [pytest.mark.slow, needs_private_mounts]
+pytestmark = [pytest.mark.slow, pytest.mark.drill, needs_private_mounts]
 
 MODEL = "models:/panoworld-smoke"
 PROFILE = {"cpus_per_worker": 1}  # which is all that a node has
@@ -155,7 +155,6 @@ def add_flight(site, number):
     return write_raw_flight(site.footage, RawFlightSettings(height=64, seconds=2, speed=2), number)
 
 
-@pytest.mark.drill
 def test_a_better_model_reaches_the_endpoint_and_a_worse_one_does_not(site, smoke, fly):
     first_flight, lost = add_flight(site, 0), []
 
