@@ -19,14 +19,17 @@ class ClusterProfile(Settings):
     offload: Literal["none", "optimizer", "all"] = "none"
     precision: Precision = "fp32"
     recompute_share: float = Field(0, ge=0, le=1, description="Of the blocks, those that run twice to save memory.")
+    compile: bool = Field(False, description="Compile the transformer's block for training.")
     checkpoint_seconds: float = Field(120, ge=0)
     max_failures: int = Field(2, ge=0, description="Restarts from the last checkpoint before a stage fails.")
     wait_seconds: float = Field(0, ge=0, description="How long an autoscaler may take to supply missing resources.")
 
     @model_validator(mode="after")
-    def _offload_suits_stage(self) -> Self:
+    def _options_suit_stage(self) -> Self:
         if self.offload == "all" and self.zero_stage != 3:
             raise ValueError("`offload: all` moves parameters, which needs `zero_stage: 3`")
+        if self.compile and self.zero_stage == 3:
+            raise ValueError("`zero_stage: 3` fetches parameters within a block, which needs `compile: false`")
         return self
 
     @property

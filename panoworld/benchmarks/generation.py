@@ -160,12 +160,11 @@ def _report(settings: SpeedSettings, results: list[dict[str, Any]]) -> dict[str,
 
 
 def main() -> None:
-    """A line of JSON for each part as it ends: plain first, and then with every fast path."""
-    plain = SpeedSettings.for_this_machine()
-    fastest = plain.model_copy(update={"tuning": Tuning(compile=True, fp8=True)})
-    parts = [(plain, part) for part in (relative_errors, bench_vae, bench_stream, bench_generate)]
-    for settings, part in [*parts, *((fastest, part) for part in (relative_errors, bench_stream, bench_generate))]:
-        print(json.dumps({"part": part.__name__, "tuning": settings.tuning.model_dump(), **part(settings)}), flush=True)
+    """A line of JSON for each part as it ends: plain, then compiled, and then with FP8 too."""
+    for tuning in (Tuning(), Tuning(compile=True), Tuning(compile=True, fp8=True)):
+        settings = SpeedSettings.for_this_machine().model_copy(update={"tuning": tuning})
+        for part in (relative_errors, bench_stream, bench_generate, *([] if tuning.fp8 else [bench_vae])):
+            print(json.dumps({"part": part.__name__, "tuning": tuning.model_dump(), **part(settings)}), flush=True)
 
 
 if __name__ == "__main__":

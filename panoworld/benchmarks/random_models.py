@@ -77,7 +77,10 @@ def stock_vae(settings: SpeedSettings, device: torch.device, precision: Precisio
 
 
 def our_codec(settings: SpeedSettings, device: torch.device, wrap: bool = True) -> WanCodec:
-    return WanCodec(stock_vae(settings, device, "fp32"), wrap, settings.precision)
+    codec = WanCodec(stock_vae(settings, device, "fp32"), wrap, settings.precision)
+    if settings.tuning.compile:
+        codec.use_compiler()
+    return codec
 
 
 def light_decoder(settings: SpeedSettings, device: torch.device) -> LightDecoder:

@@ -34,6 +34,7 @@ class TrainBenchSettings(Settings):
     frames: ClipFrames = 81
     precision: Precision = "bf16"
     recompute_share: float = Field(0.2, ge=0, le=1, description="As in the paper recipe.")
+    compile: bool = False
     repeats: int = Field(3, ge=1)
 
     @classmethod
@@ -71,7 +72,7 @@ def random_stage(name: StageName, settings: TrainBenchSettings, device: torch.de
         if name == "memory":
             model.add_branch("dprc")
         stage = PAPER_STAGES[name](model.requires_grad_(False), TrainingSettings(stage=name))
-    stage.configure(settings.precision, settings.recompute_share)
+    stage.configure(settings.precision, settings.recompute_share, settings.compile)
     return stage
 
 

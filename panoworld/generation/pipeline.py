@@ -26,7 +26,7 @@ from panoworld.generation.settings import Sampling, SamplingChanges
 from panoworld.geometry.sphere import resize_panorama
 from panoworld.media.images import panorama_from_image, read_panorama
 from panoworld.media.layout_names import Layout
-from panoworld.models.codecs import encode_stills, video_to_pixels
+from panoworld.models.codecs import WanCodec, encode_stills, video_to_pixels
 from panoworld.models.settings import Precision, Tuning, torch_dtype
 from panoworld.models.text import pad_embeddings
 from panoworld.settings import FRAMES_PER_LATENT, ClipShape
@@ -50,6 +50,8 @@ class PanoWorldPipeline:
         self.transformer = bundle.load_generator().for_generation(precision, self._tuning)
         self.light_decoder = bundle.load_light_decoder()
         self.codec = bundle.load_codec(torch.device("cpu"), precision)
+        if self._tuning.compile and isinstance(self.codec, WanCodec):
+            self.codec.use_compiler()
         self.text_encoder = bundle.load_text_encoder(torch.device("cpu"), precision)
         self.scheduler = bundle.load_scheduler()
         # Read now: the files may be replaced or removed while the pipeline lives.

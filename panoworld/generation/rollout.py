@@ -8,7 +8,7 @@ from torch import Tensor
 
 from panoworld.models.attention import KeysValues
 from panoworld.models.settings import Chunking
-from panoworld.models.sight import SINK, Attention, Cache, Chunk, Sight, map_caches
+from panoworld.models.sight import SINK, Cache, Chunk, Sight, Written, map_caches
 from panoworld.models.transformer import Anchors, Conditioning, PanoTransformer
 
 STUDENT_SHIFT, STUDENT_SIGMAS = 5.0, (1.0, 15 / 16, 5 / 6, 5 / 8)
@@ -87,17 +87,18 @@ class Rollout:
     @torch.no_grad()
     def _remember(self, clean: Tensor, centres: Tensor, given: Conditioning, chunk: Chunk) -> None:
         """`centres` are the cached frames' and then the chunk's. Nothing changes unless all succeeds."""
-        written: list[dict[Attention, KeysValues]] = []
+        written: Written = []
         self.model(clean, _timesteps(clean, 0.0), given, sight=Sight((chunk,), self.cache, written))
-        frames = centres.shape[1]
-        oldest = max(1, frames - self.chunking.window)
+        oldest = max(1, centres.shape[1] - self.chunking.window)
 
-        def kept(features: Tensor) -> Tensor:
-            per_frame = features.shape[1] // frames
-            return torch.cat([features[:, :per_frame], features[:, oldest * per_frame :]], dim=1)
+        def kept(*parts: Tensor) -> Tensor:
+            per_frame = parts[-1].shape[1] // chunk.length
+            sink, *later = (frame for part in parts for frame in part.split(per_frame, dim=1))
+            return torch.cat([sink, *later[oldest - 1 :]], dim=1)
 
         # A new cache, since a backward pass may yet recompute blocks against the old one.
-        self.cache, self.centres = map_caches(kept, written), kept(centres)
+        self.cache = map_caches(kept, *filter(None, (self.cache, written)))
+        self.centres = torch.cat([centres[:, :1], centres[:, oldest:]], dim=1)
 
 
 def _timesteps(latents: Tensor, sigma: float) -> Tensor:

@@ -91,5 +91,9 @@ def _apply(features: Tensor, matrices: Tensor, phases: Tensor) -> Tensor:
     # Translation scales the features without bound, so this stays in fp32.
     with torch.autocast(features.device.type, enabled=False):
         projective, rotary = features.float().chunk(2, dim=-1)
-        moved = projective.reshape(*projective.shape[:2], -1, 4) @ matrices.mT
+        points = projective.reshape(*projective.shape[:2], -1, 4)
+        if torch.compiler.is_compiling():  # the compiler fuses no matrix product, however small
+            moved = (points[..., None, :] * matrices[:, :, None]).sum(-1)
+        else:
+            moved = points @ matrices.mT
         return torch.cat([moved.view(projective.shape), rotate(rotary, phases)], dim=-1).type_as(features)

@@ -24,7 +24,7 @@ def torch_dtype(precision: Precision) -> "torch.dtype":
 class Tuning(Settings):
     """Ways to generate faster or in less memory. None has run on a GPU, so all are off."""
 
-    compile: bool = Field(False, description="Compile the transformer's block. The first use of each shape is slow.")
+    compile: bool = Field(False, description="Compile the block and Wan's VAE. The first use of each shape is slow.")
     fp8: bool = Field(False, description="Multiply the blocks' large matrices in 8-bit floats, which loses accuracy.")
     text_on_cpu: bool = Field(False, description="Keep the text encoder, the largest part, off the GPU.")
 

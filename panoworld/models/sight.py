@@ -17,6 +17,7 @@ from panoworld.models.settings import Chunking
 Attention = Literal["backbone", "rays"]
 Cache = Sequence[Mapping[Attention, KeysValues]]
 """Each block's keys and values, with no position code, so that a frame can be given any time and origin."""
+Written = list[dict[Attention, KeysValues]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Chunk:
         seen = (0, *window, *own)
         return cls(len(own), seen, seen[slid:])
 
+    @property
+    def slid(self) -> bool:
+        return self.rays != self.backbone
+
 
 SINK = Chunk(1, (0,), (0,))
 
@@ -41,11 +46,18 @@ class Sight:
     chunks: tuple[Chunk, ...] = ()
     """They divide the input's frames, in order. With none, every frame sees every other."""
     cache: Cache = ()
-    written: list[dict[Attention, KeysValues]] | None = None
-    """If given, takes each block's keys and values: the cached ones, then the input's."""
+    written: Written | None = None
+    """If given, takes each block's keys and values of the input."""
+
+    @property
+    def recurs(self) -> bool:
+        """Whether its shapes come again and again, as they do not while a flight's window is filling."""
+        return not self.chunks or self.chunks[-1].slid
 
     def of_block(self, index: int) -> "BlockSight":
-        sight = BlockSight(self.chunks, self.cache[index] if self.cache else {}, None if self.written is None else {})
+        # A flight's denoising passes write too, to no purpose, so that one compiled block serves all of its passes.
+        writes = self.written is not None or not torch.is_grad_enabled()
+        sight = BlockSight(self.chunks, self.cache[index] if self.cache else {}, {} if writes else None)
         if self.written is not None and sight.written is not None:
             self.written.append(sight.written)
         return sight
@@ -57,12 +69,12 @@ class BlockSight(NamedTuple):
     written: dict[Attention, KeysValues] | None
 
     def with_cached(self, branch: Attention, own: KeysValues) -> KeysValues:
-        if branch in self.cache:
-            pairs = zip(self.cache[branch], own, strict=True)
-            own = KeysValues(*(torch.cat([cached.type_as(new), new], dim=1) for cached, new in pairs))
         if self.written is not None:
             self.written[branch] = own
-        return own
+        if branch not in self.cache:
+            return own
+        pairs = zip(self.cache[branch], own, strict=True)
+        return KeysValues(*(torch.cat([cached.type_as(new), new], dim=1) for cached, new in pairs))
 
     def pairs(self, branch: Attention, queries: Tensor, source: KeysValues) -> Iterator[tuple[Tensor, KeysValues]]:
         """Each chunk's queries, and the keys and values that it sees."""

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from panoworld.models.attention import KeysValues
 from panoworld.models.block import BlockInputs, keys_values, modulate, run_block
 from panoworld.models.branches import MemoryAugmentation, RayConditioning, Recall
+from panoworld.models.compiling import for_each_shape
 from panoworld.models.fp8 import use_fp8
 from panoworld.models.rays import RayEncoding
 from panoworld.models.rotary import backbone_phases
@@ -24,8 +25,6 @@ _FP32_PARTS = {"time_embedder", "scale_shift_table", "norm2"}
 # Successive multiples of the golden ratio spread the seam evenly, whatever the number of steps.
 _SEAM_STRIDE = 0.618034
 _WHOLE_CLIP = Sight()
-_COMPILED_SHAPES = 64
-"""A flight meets two for each length that its cache grows through, and as many for each size of batch."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class PanoTransformer(nn.Module):
         self.recompute_share = 0.0
         """The share of blocks that run again in the backward pass, in place of keeping their activations."""
         self._bf16 = False
-        self._run_block: Callable[..., Tensor] = run_block
+        self._recurring_block = run_block
         self._heads, self._head_size = backbone.config.num_attention_heads, backbone.config.attention_head_dim
         self.patch: int = backbone.config.patch_size[-1]
 
@@ -81,14 +80,16 @@ class PanoTransformer(nn.Module):
             if not parameter.requires_grad and _FP32_PARTS.isdisjoint(name.split(".")):
                 parameter.data = parameter.data.bfloat16()
 
+    def use_compiler(self) -> None:
+        self._recurring_block = for_each_shape(run_block)
+
     def for_generation(self, precision: Precision, tuning: Tuning) -> Self:
         if precision == "bf16":
             self.use_bf16()
         if tuning.fp8:
             use_fp8(self.backbone.blocks)
         if tuning.compile:
-            compiled = torch.compile(run_block, dynamic=False, fullgraph=True)
-            self._run_block = torch._dynamo.config.patch(recompile_limit=_COMPILED_SHAPES)(compiled)
+            self.use_compiler()
         return self
 
     def autocast(self, device: torch.device) -> torch.autocast:
@@ -163,14 +164,15 @@ class PanoTransformer(nn.Module):
         modulation = embedder.time_proj(functional.silu(time)).view(batch, frames, 6, -1).float()
 
         recomputed = round(self.recompute_share * len(self.backbone.blocks)) if torch.is_grad_enabled() else 0
+        run: Callable[..., Tensor] = self._recurring_block if sight.recurs else run_block
         for index, block in enumerate(self.backbone.blocks):
             branches = (layers[index] if layers else None for layers in (self.dprc, self.gma))
             recall = given.memory[index] if given.memory else None
             inputs = BlockInputs(modulation, phases, given.text[index], given.rays, recall, sight.of_block(index))
             if index < recomputed:
-                hidden = checkpoint(run_block, block, *branches, hidden, inputs, use_reentrant=False)
+                hidden = checkpoint(run, block, *branches, hidden, inputs, use_reentrant=False)
             else:
-                hidden = self._run_block(block, *branches, hidden, inputs)
+                hidden = run(block, *branches, hidden, inputs)
 
         shift, scale = (self.backbone.scale_shift_table + time).chunk(2, dim=2)
         patches: Tensor = self.backbone.proj_out(modulate(self.backbone.norm_out, hidden, shift, scale))

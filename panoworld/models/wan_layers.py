@@ -3,7 +3,13 @@
 from typing import Any
 
 import torch
-from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d, WanResample, WanRMS_norm
+from diffusers.models.autoencoders.autoencoder_kl_wan import (
+    AvgDown3D,
+    DupUp3D,
+    WanCausalConv3d,
+    WanResample,
+    WanRMS_norm,
+)
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,6 +22,8 @@ def replace_layers(vae: nn.Module, wrap: bool) -> None:
             vae.set_submodule(name, CausalConvolution(module, wrap))
         elif isinstance(module, WanRMS_norm):
             vae.set_submodule(name, _ChannelNorm(module))
+        elif isinstance(module, DupUp3D | AvgDown3D):
+            vae.set_submodule(name, (_RepeatingShortcut if isinstance(module, DupUp3D) else _AveragingShortcut)(module))
         elif isinstance(module, WanResample) and module.mode != "none":
             kind = _Enlarge if module.mode.startswith("up") else _Shrink
             module.resample = kind(module.resample[1], wrap)
@@ -38,7 +46,11 @@ class CausalConvolution(nn.Module):
         # Before the video all is zero, so the taps that only ever meet that are left out: two thirds, for a still.
         idle = max(self._earlier - known - count + 1, 0)
         weight, blank = self.weight[:, :, idle:], self._earlier - known - idle
-        if side or known or blank:
+        if torch.compiler.is_compiling():  # the compiler writes each part straight into the whole
+            parts = [frames] if earlier is None else [earlier, frames]
+            frames = torch.cat([_widened(part.movedim(1, -1), side, self._wrap) for part in parts], dim=1)
+            frames = functional.pad(frames, (0, 0, 0, 0, 0, 0, blank, 0)).movedim(-1, 1)
+        elif side or known or blank:
             shape = (batch, blank + known + count, height, width + 2 * side, channels)
             padded = frames.new_empty(shape).movedim(-1, 1)
             padded[:, :, :blank] = 0
@@ -72,9 +84,8 @@ class _Enlarge(nn.Module):
         self.weight, self.bias, self._wrap = nn.Parameter(weight, False), stock.bias, wrap
 
     def forward(self, images: Tensor) -> Tensor:
-        if self._wrap:
-            images = torch.cat([images[..., -1:], images, images[..., :1]], dim=-1)
-        return functional.conv_transpose2d(images, self.weight, self.bias, 2, (1, 3 if self._wrap else 1))
+        images = _widened(images.movedim(1, -1), 1, self._wrap).movedim(-1, 1)
+        return functional.conv_transpose2d(images, self.weight, self.bias, 2, (1, 3))
 
 
 class _Shrink(nn.Module):
@@ -88,3 +99,39 @@ class _Shrink(nn.Module):
             padded[..., -1] = padded[..., 0]
         shrunk: Tensor = self.convolution(padded)
         return shrunk
+
+
+class _RepeatingShortcut(nn.Module):
+    """Channels become frames, rows and columns, and stay last."""
+
+    def __init__(self, stock: DupUp3D) -> None:
+        super().__init__()
+        self._repeats, self._block = stock.repeats, (stock.factor_t, stock.factor_s, stock.factor_s)
+
+    def forward(self, frames: Tensor, first_chunk: bool = False) -> Tensor:
+        blocks = frames.movedim(1, -1).repeat_interleave(self._repeats, dim=-1).unflatten(-1, (-1, *self._block))
+        frames = blocks.permute(0, 1, 5, 2, 6, 3, 7, 4).flatten(5, 6).flatten(3, 4).flatten(1, 2).movedim(-1, 1)
+        return frames[:, :, self._block[0] - 1 :] if first_chunk else frames
+
+
+class _AveragingShortcut(nn.Module):
+    """Frames, rows and columns become channels, which stay last."""
+
+    def __init__(self, stock: AvgDown3D) -> None:
+        super().__init__()
+        self._group, self._frames, self._side = stock.group_size, stock.factor_t, stock.factor_s
+
+    def forward(self, frames: Tensor) -> Tensor:
+        blocks = functional.pad(frames.movedim(1, -1), (0, 0, 0, 0, 0, 0, -frames.shape[2] % self._frames, 0))
+        blocks = blocks.unflatten(3, (-1, self._side)).unflatten(2, (-1, self._side)).unflatten(1, (-1, self._frames))
+        channels = blocks.permute(0, 1, 3, 5, 7, 2, 4, 6).flatten(4)
+        return channels.unflatten(-1, (-1, self._group)).mean(-1).movedim(-1, 1)
+
+
+def _widened(features: Tensor, side: int, wrap: bool) -> Tensor:
+    """(…, columns, channels) with `side` more columns at each edge."""
+    if not side:
+        return features
+    if wrap:
+        return torch.cat([features[..., -side:, :], features, features[..., :side, :]], dim=-2)
+    return functional.pad(features, (0, 0, side, side))

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from panoworld.generation.rollout import STUDENT_SHIFT, STUDENT_SIGMAS
-from panoworld.models.attention import KeysValues
 from panoworld.models.settings import Chunking
-from panoworld.models.sight import Attention, Sight, teacher_forcing
+from panoworld.models.sight import Sight, Written, teacher_forcing
 from panoworld.models.transformer import PanoTransformer
 from panoworld.training.samples import FIXED_HEADING, Batch, serialise
 from panoworld.training.settings import PairSettings
@@ -41,7 +40,7 @@ def _solve(model: PanoTransformer, chunking: Chunking, batch: Batch, settings: P
     prompts = []
     for text in [batch.text] if settings.guidance == 1 or batch.no_text is None else [batch.text, batch.no_text]:
         keys = model.read_text(text)
-        cache: list[dict[Attention, KeysValues]] = []
+        cache: Written = []
         given = model.locate(keys, size, before, batch.anchors)
         model(history, history.new_zeros(before.shape[:2]), given, sight=Sight(clean, written=cache))
         prompts.append((model.locate(keys, size, centres, batch.anchors), Sight(noised, cache)))

@@ -37,6 +37,13 @@ def changed(before, after):
     return [name for name in after if after[name].identity != before[name].identity]
 
 
+def test_distilling_the_small_model_reuses_all_that_made_it(tmp_path):
+    small, distilled = (planned(tmp_path, recipe=name) for name in ("small", "small-realtime"))
+
+    assert changed(distilled, small) == ["register"]
+    assert set(STUDENT) <= distilled.keys() - small.keys()
+
+
 def test_a_setting_changes_its_step_and_those_after_it(tmp_path):
     before, after = planned(tmp_path), planned(tmp_path, "steps.action.updates=7")
     for step in before.values():
@@ -142,6 +149,7 @@ def test_a_step_whose_output_was_deleted_runs_again(tmp_path):
         ("steps.pairs.windows=long", "step pairs: reads windows of another length"),
         ("steps.dmd.updates=5", "only the critic"),
         ("cluster.offload=all", "zero_stage: 3"),
+        ("cluster.compile=true cluster.zero_stage=3", "compile: false"),
         ("clip.frames=20", "17 or 21"),
         ("clip.height=60", "Use 56 or 64"),
         ("name=../elsewhere", "name"),

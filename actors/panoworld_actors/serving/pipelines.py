@@ -34,8 +34,13 @@ def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipel
         256, size=(config.default_height, 2 * config.default_height, 3), dtype=np.uint8
     )
     brief = settings.applied_to(config.sampling).model_copy(update={"steps": 2, "refine_boundary": False})
-    *_, last = pipeline.fly(photo, plan_flight("forward", 2, config.clip), sampling=brief, generator=0)
-    samples = [last]
+    frames, prompts = 2, [""]
+    if settings.tuning.compile and config.causal:  # no client should wait for the compiler, which a full window starts
+        frames += config.chunk_frames * (config.causal.window // config.causal.latents + 1)
+    elif settings.tuning.compile:  # and so does each of a second clip, which has memory, and a prompt's guidance
+        frames, prompts = frames + config.chunk_frames, ["", "a place"]
+    plan = plan_flight("forward", frames, config.clip)
+    samples = [list(pipeline.fly(photo, plan, prompt, sampling=brief, generator=0))[-1] for prompt in prompts]
     if config.causal:  # a flight may have a decoder of its own
         samples.append(pipeline.start_flight(photo).advance(np.zeros((config.chunk_frames, 3))))
     if any(sample.min() == sample.max() for sample in samples):

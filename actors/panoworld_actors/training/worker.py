@@ -39,7 +39,7 @@ def work(job: TrainingJob, report: Report) -> None:
 
 
 def _train(job: TrainingJob, stage: Stage, text_tokens: int, device: torch.device, report: Report) -> dict[str, Tensor]:
-    stage.configure(job.profile.precision, job.profile.recompute_share)
+    stage.configure(job.profile.precision, job.profile.recompute_share, job.profile.compile)
     state = load_checkpoint()
     done = state.updates if state else 0
     if state:

@@ -38,7 +38,7 @@ class DecoderDistillation(Stage):
             model = LightDecoder(bundle.shape.latent_channels, bundle.shape.latent_side, settings.decoder)
         return cls(model.requires_grad_(True), bundle.load_codec, settings)
 
-    def configure(self, precision: Precision, recompute_share: float) -> None:
+    def configure(self, precision: Precision, recompute_share: float, compiled: bool = False) -> None:
         self._bf16 = precision == "bf16"
 
     def bundle_settings(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Stage(nn.Module, ABC):
     def load(cls, bundle: Bundle, settings: TrainingSettings) -> Self: ...
 
     @abstractmethod
-    def configure(self, precision: Precision, recompute_share: float) -> None: ...
+    def configure(self, precision: Precision, recompute_share: float, compiled: bool = False) -> None: ...
 
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
@@ -56,8 +56,10 @@ class FlowStage(Stage):
     def unfreeze(self) -> None:
         """Add this stage's part to the model, and let it alone take gradients."""
 
-    def configure(self, precision: Precision, recompute_share: float) -> None:
+    def configure(self, precision: Precision, recompute_share: float, compiled: bool = False) -> None:
         self.model.recompute_share = recompute_share
+        if compiled:
+            self.model.use_compiler()
         if precision == "bf16":
             self.model.use_bf16()
 
