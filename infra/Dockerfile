@@ -1,6 +1,6 @@
 # docker build --file infra/Dockerfile --tag panoworld:0.1.0 .
 # One image for every role. PyTorch's wheels bring their CUDA libraries, so a GPU node needs only its driver.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # DeepSpeed and Triton compile kernels at run time, and KubeRay's probes call wget.
 # hadolint ignore=DL3008

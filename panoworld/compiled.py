@@ -1,20 +1,18 @@
 """Inner loops compiled by numba, and kept on disk for the next process."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+def compiled[Kernel: Callable[..., Any]](kernel: Kernel) -> Kernel:
+    return cast(Kernel, numba.njit(cache=True, fastmath=True, error_model="numpy")(kernel))
 
 
-def compiled(kernel: _Kernel) -> _Kernel:
-    return cast(_Kernel, numba.njit(cache=True, fastmath=True, error_model="numpy")(kernel))
-
-
-def inlined(kernel: _Kernel) -> _Kernel:
+def inlined[Kernel: Callable[..., Any]](kernel: Kernel) -> Kernel:
     """For a step within a compiled loop, which vectorises only if it makes no calls.
 
     A call to another `compiled` kernel may also round differently once it is loaded from the disk.
     """
-    return cast(_Kernel, numba.njit(fastmath=True, error_model="numpy", forceinline=True)(kernel))
+    return cast(Kernel, numba.njit(fastmath=True, error_model="numpy", forceinline=True)(kernel))

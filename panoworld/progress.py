@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-_bars: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_bars: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 class _Lines:

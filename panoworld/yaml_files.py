@@ -76,7 +76,7 @@ def _parse(data: bytes | str, subject: str) -> Any:
         raise InputError(subject, f"line {line} is not valid YAML ({error.problem})", fix) from None
     except ValueError as error:
         raise InputError(subject, f"has an impossible date or number ({error})", "Put it in quotes") from None
-    except (RecursionError, LookupError, AttributeError):  # what PyYAML raises on deep nesting and misused tags
+    except RecursionError, LookupError, AttributeError:  # what PyYAML raises on deep nesting and misused tags
         raise InputError(subject, "is not valid YAML", "Write plain `key: value` settings") from None
     except yaml.YAMLError:
         raise InputError(subject, "is not UTF-8 text", "Save it as UTF-8") from None

@@ -59,7 +59,7 @@ def s3_server(tmp_path_factory):
             if not client.list_buckets()["Buckets"]:
                 client.create_bucket(Bucket="panoworld")
             return client.put_object(Bucket="panoworld", Key="ready", Body=b"yes")
-        except (BotoCoreError, ClientError):
+        except BotoCoreError, ClientError:
             return False
 
     folder = tmp_path_factory.mktemp("s3")

@@ -10,7 +10,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 
@@ -28,8 +28,6 @@ from panoworld.media.video import encode_video
 from panoworld_actors.datasets import clip_media
 from panoworld_actors.jobs import map_items
 from panoworld_actors.runtime import cluster_cpus
-
-Result = TypeVar("Result")
 
 _REFUSED = re.compile("Permission denied|ACCESS_DENIED|INVALID_OBJECT_STATE")
 _SEGMENTS_PER_CPU = 32
@@ -131,7 +129,9 @@ def _render(plan: ClipPlan, root: str, scratch: str, with_previews: bool) -> lis
     return render_previews(plan, scratch) if with_previews else []
 
 
-def _run_all(calls: Sequence[tuple[Source, Callable[[], Result]]], label: str, unit: str) -> list[Result | Failure]:
+def _run_all[Result](
+    calls: Sequence[tuple[Source, Callable[[], Result]]], label: str, unit: str
+) -> list[Result | Failure]:
     """The calls' results in order. One source's failure is a result like any other, and stops nothing."""
     items = [(place, source.video.location, call) for place, (source, call) in enumerate(calls)]
     results = dict(map_items(_attempt, items, label, unit))

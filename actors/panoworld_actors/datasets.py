@@ -150,8 +150,7 @@ def writing_dataset(root: str) -> contextlib.AbstractContextManager[Lease]:
 
 def as_rows(clips: Iterable[Clip]) -> pa.Table:
     """Only a batch of the clips is held as Python objects at a time."""
-    rest = iter(clips)
-    batches = iter(lambda: [clip.model_dump() for clip in itertools.islice(rest, 256)], [])
+    batches = ([clip.model_dump() for clip in batch] for batch in itertools.batched(clips, 256, strict=False))
     return pa.Table.from_batches((pa.RecordBatch.from_pylist(rows, _INDEX_SCHEMA) for rows in batches), _INDEX_SCHEMA)
 
 

@@ -21,7 +21,7 @@ class VideoMaker:
         self._model, self._settings, self._config = model, settings, read_config(model)
 
     @functools.cached_property
-    def pipeline(self) -> "PanoWorldPipeline":
+    def pipeline(self) -> PanoWorldPipeline:
         """Loaded late, so that bad input is refused before the seconds that this takes."""
         with heavy_imports():
             from panoworld.generation.pipeline import PanoWorldPipeline

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import ray.data
 
@@ -10,13 +10,10 @@ from panoworld.errors import InputError
 from panoworld.progress import progress_bar
 from panoworld_actors.runtime import cluster_cpus
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _BLOCKS_PER_CPU = 16
 
 
-def map_items(
+def map_items[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], label: str, unit: str, **resources: Any
 ) -> Iterator[Result]:
     """Apply a function to each item on the cluster. Results come in any order; media goes through storage."""
@@ -27,7 +24,7 @@ def map_items(
     return _run(lambda rows: rows.map(apply, **resources), items, label, unit)
 
 
-def map_items_with_model(
+def map_items_with_model[Item, Result](
     load: Callable[[], Callable[[Item], Result]],
     items: Sequence[Item],
     label: str,
@@ -52,7 +49,7 @@ def map_items_with_model(
     return _run(lambda rows: rows.map(Worker, compute=pool, **resources), items, label, unit)
 
 
-def run_once(work: Callable[[], Result], **resources: Any) -> Result:
+def run_once[Result](work: Callable[[], Result], **resources: Any) -> Result:
     """Call a function in a Ray task, which keeps models out of the driver."""
     # An idle process would keep its GPU's memory, which Ray counts as free.
     task = ray.remote(max_calls=1 if resources.get("num_gpus") else 0, **resources)(_outcome)

@@ -28,7 +28,7 @@ class CameraLog:
     path: CleanPath
 
     @classmethod
-    def prepare(cls, name: str, log: PoseLog, scan: Scan, flight: FlightSettings) -> "CameraLog":
+    def prepare(cls, name: str, log: PoseLog, scan: Scan, flight: FlightSettings) -> CameraLog:
         times, positions, rotations = log.trajectory.times, log.trajectory.positions, log.trajectory.rotations
         if log.clock == "frames":
             if (rows := round(times[-1]) + 1) != len(scan):
@@ -78,7 +78,7 @@ class CameraLog:
         )
         raise InputError(subject, cause, fix, offset.confidence, LEAST_CONFIDENCE)
 
-    def without_skew(self, shot: Scan, offset: Offset) -> tuple["CameraLog", float]:
+    def without_skew(self, shot: Scan, offset: Offset) -> tuple[CameraLog, float]:
         """Clocks differ in rate, by a tenth of a second an hour or more. Returns the log at the video's rate."""
         span = float(np.ptp(shot.times)) - LONGEST_COMPARISON
         if offset.source != "rotation" or span < LONGEST_COMPARISON:

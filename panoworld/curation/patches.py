@@ -39,14 +39,14 @@ class Patches:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, kept: Array) -> "Patches":
+    def __getitem__(self, kept: Array) -> Patches:
         return Patches(*(getattr(self, field.name)[kept] for field in fields(self)))
 
-    def turned(self, turn: Floats) -> "Patches":
+    def turned(self, turn: Floats) -> Patches:
         """In the body frame that `turn` (3, 3) takes to the present one."""
         return replace(self, places=self.places @ turn)
 
-    def joined(self, other: "Patches") -> "Patches":
+    def joined(self, other: Patches) -> Patches:
         return Patches(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
 

@@ -39,7 +39,7 @@ class Scan:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, frames: slice | Array) -> "Scan":
+    def __getitem__(self, frames: slice | Array) -> Scan:
         return Scan(*(getattr(self, field.name)[frames] for field in fields(self)))
 
 

@@ -4,9 +4,11 @@ import functools
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
+from torch.export.passes import move_to_device_pass
 from torch.nn import functional
 
 from panoworld.arrays import Floats, Pixels
@@ -26,7 +28,7 @@ class Extractors:
         self._references, self._device = references, device
         self.missing: dict[str, str] = {} if references else {"references": "none were given"}
         self._image_model = self._load("fid_model", settings.fid_model, self._load_timm)
-        self._video_model = self._load("fvd_model", settings.fvd_model, self._load_torchscript)
+        self._video_model = self._load("fvd_model", settings.fvd_model, self._load_exported)
         self._rater = self._load("qalign_model", settings.qalign_model, self._load_rater)
 
     @torch.inference_mode()
@@ -41,7 +43,7 @@ class Extractors:
             features |= {name: self._image_features(images) for name, images in views.items()}
         if self._video_model:
             clip = self._resized(_spread(video, _FVD_FRAMES), _FVD_SIDE).transpose(0, 1)[None] * 2 - 1
-            features["fvd"] = self._video_model(clip.contiguous(), False, False, True).cpu().numpy()
+            features["fvd"] = self._video_model(clip.contiguous()).cpu().numpy()
         return features
 
     def ratings(self, video: Pixels) -> dict[str, float]:
@@ -84,9 +86,13 @@ class Extractors:
         source = f"hf-hub:{name}" if is_hub_name(name) else f"local-dir:{local_folder(name)}"
         return timm.create_model(source, pretrained=True, num_classes=0).to(self._device).eval()
 
-    def _load_torchscript(self, name: str) -> Any:
+    def _load_exported(self, name: str) -> Any:
         path = local_folder(name) / PurePosixPath(name).name if "://" in name else local_folder(name)
-        return torch.jit.load(path, self._device).eval()
+        try:
+            program = torch.export.load(path)
+        except RuntimeError, BadZipFile:
+            raise InputError(name, "is not a file from torch.export.save", "Export the network with that") from None
+        return move_to_device_pass(program, self._device).module()
 
     def _load_rater(self, name: str) -> Any:
         from panoworld.curation.vision_language import VisionLanguageModel

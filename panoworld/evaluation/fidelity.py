@@ -15,7 +15,8 @@ _SEAM_PERIOD = 8
 
 def fidelity_scores(video: Pixels, truth: Pixels, revisits: Array) -> dict[str, float]:
     """The first frame is given, so it is not scored. `revisits` (N, 2) are from `find_revisits`."""
-    errors, similarities = _row_errors(video[1:], truth[1:]), np.array(list(map(ssim, video[1:], truth[1:])))
+    errors = _row_errors(video[1:], truth[1:])
+    similarities = np.array(list(map(ssim, video[1:], truth[1:], strict=True)))
     weighted = (errors * latitude_weights(video.shape[1])).mean(axis=1)
     scores = {"psnr": _decibels(weighted), "ssim": float(similarities.mean()), "seam": seam(video[1:])}
     for number, part in enumerate(np.array_split(np.arange(len(errors)), _RANGES), 1):
@@ -78,4 +79,4 @@ def _row_errors(first: Pixels, second: Pixels) -> Floats:
 
 
 def _decibels(errors: Floats) -> float:
-    return float(10 * np.log10(255**2 / max(errors.mean(), 1e-5)))
+    return float(10 * np.log10(255**2 / max(float(errors.mean()), 1e-5)))

@@ -22,7 +22,7 @@ class NiqeReference:
     covariance: Floats
 
     @classmethod
-    def fit(cls, frames: Iterable[Pixels]) -> "NiqeReference":
+    def fit(cls, frames: Iterable[Pixels]) -> NiqeReference:
         """From each frame's sharpest patches."""
         patches = map(_patch_features, frames)
         chosen = np.concatenate([features[sharp >= _SHARP_SHARE * sharp.max()] for features, sharp in patches])

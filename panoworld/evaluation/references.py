@@ -46,7 +46,7 @@ class References:
     niqe: NiqeReference
 
     @classmethod
-    def fit(cls, frames: Pixels, settings: ReferenceSettings) -> "References":
+    def fit(cls, frames: Pixels, settings: ReferenceSettings) -> References:
         torch.manual_seed(settings.seed)
         model = PanoramaAutoencoder()
         optimizer = torch.optim.Adam(model.parameters(), 3e-3)
@@ -58,13 +58,13 @@ class References:
         return cls(model, NiqeReference.fit(frames))
 
     @classmethod
-    def from_bytes(cls, data: bytes, name: str) -> "References":
+    def from_bytes(cls, data: bytes, name: str) -> References:
         model = PanoramaAutoencoder()
         try:
             tensors = load(data)
             niqe = NiqeReference(tensors.pop("niqe_mean").numpy(), tensors.pop("niqe_covariance").numpy())
             model.load_state_dict(tensors)
-        except (SafetensorError, KeyError, RuntimeError):
+        except SafetensorError, KeyError, RuntimeError:
             raise InputError(name, "is not a references file", "Name one that an evaluation wrote") from None
         return cls(model, niqe)
 

@@ -41,7 +41,7 @@ class ScoredClip:
 
 
 def score_clip(
-    clip: Clip, truth: Pixels, videos: Mapping[str, Pixels], model_frames: int, extractors: "Extractors"
+    clip: Clip, truth: Pixels, videos: Mapping[str, Pixels], model_frames: int, extractors: Extractors
 ) -> ScoredClip:
     """`videos` holds the model's and each variant's. A revisit is at least a clip of `model_frames` later."""
     positions = clip.local_positions()

@@ -17,7 +17,7 @@ class ExtractorSettings(Settings):
     """Each is a hub name, a local path or an s3:// URI. Without one, its metrics are not computed."""
 
     fid_model: str | None = Field("timm/inception_v3.tv_in1k", description="A timm model.")
-    fvd_model: str | None = Field(None, description="I3D as a TorchScript file.")
+    fvd_model: str | None = Field(None, description="I3D, as saved by torch.export.")
     qalign_model: str | None = Field(None, description="A transformers vision-language model.")
 
 

@@ -62,7 +62,7 @@ class Bundle:
     """Where the base is found from here."""
 
     @classmethod
-    def open(cls, location: str, base: str | None = None) -> "Bundle":
+    def open(cls, location: str, base: str | None = None) -> Bundle:
         """`base` names another copy of the base, for when it has moved."""
         if location.startswith(REGISTRY_SCHEME):
             fix = "Pass it through panoworld_actors.registry.fetch_model, which gives its location"
@@ -80,7 +80,7 @@ class Bundle:
         return cls(folder, config, pin)
 
     @classmethod
-    def create(cls, folder: Path, settings: ModelSettings, base: str | None = None) -> "Bundle":
+    def create(cls, folder: Path, settings: ModelSettings, base: str | None = None) -> Bundle:
         """A bundle with nothing trained, over the `base` named or else the one already in `folder`."""
         pin = BasePin.take(base or str(folder / OWN_BASE))
         check_height(settings.clip.height, WanShape.of_checkpoint(pin.location, pin.revision).token_side, "clip.height")
@@ -148,7 +148,7 @@ class Bundle:
     def load_scheduler(self) -> UniPCMultistepScheduler:
         return UniPCMultistepScheduler.from_pretrained(self.base.component("scheduler"))
 
-    def save_trained(self, folder: Path, stage: str, weights: Mapping[str, Tensor], **settings: Any) -> "Bundle":
+    def save_trained(self, folder: Path, stage: str, weights: Mapping[str, Tensor], **settings: Any) -> Bundle:
         """Copy this bundle to `folder`, with the `weights` that `stage` trained and the `settings` that it chose."""
         shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(CONFIG_FILE), dirs_exist_ok=True)
         parts: dict[str, dict[str, Tensor]] = {}

@@ -68,7 +68,7 @@ class Flight:
     @torch.inference_mode()
     def start(
         cls, rig: FlightRig, bank: ViewBank, photo: Pixels, text: Tensor, height: int, seed: int, light: bool
-    ) -> "Flight":
+    ) -> Flight:
         """`photo` has a size that the model can work at."""
         first, origin = encode_stills(rig.codec, photo[None], rig.device), np.zeros((1, 3))
         rollout = Rollout.start(rig.model, rig.chunking, text, first, torch.tensor(origin, device=rig.device)[None])
@@ -152,12 +152,12 @@ class Flight:
 
     @classmethod
     @torch.inference_mode()
-    def resume(cls, rig: FlightRig, bank: ViewBank, data: bytes) -> "Flight":
+    def resume(cls, rig: FlightRig, bank: ViewBank, data: bytes) -> Flight:
         try:
             tensors = load(data)
             version, flown, height, seed, light = tensors["counts"].tolist()
             made_by = bytes(tensors["model"].tolist())
-        except (SafetensorError, KeyError, ValueError):
+        except SafetensorError, KeyError, ValueError:
             raise InputError("the saved flight", "is damaged", "Give the bytes that Flight.save returned") from None
         if version > FLIGHT_FORMAT_VERSION:
             raise InputError("the saved flight", f"has format {version}", "Upgrade PanoWorld to resume it")
@@ -225,7 +225,7 @@ def _batched(recalled: Sequence[Anchors | None], centres: Tensor) -> Anchors | N
 def _checked(moves: Floats, longest: float) -> Floats:
     try:
         moves = np.array(moves, np.float64, ndmin=2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         moves = np.empty(0)
     if moves.shape[1:] != (3,) or not np.isfinite(moves).all():
         raise InputError("moves", "are not a list of finite x, y, z moves", "Give an array of shape (N, 3), in metres")

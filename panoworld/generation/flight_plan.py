@@ -43,7 +43,7 @@ class FlightPlan:
     """N orientations of the output frames, relative to the image."""
 
     @classmethod
-    def through(cls, waypoints: Floats) -> "FlightPlan":
+    def through(cls, waypoints: Floats) -> FlightPlan:
         """One frame at each waypoint, however far apart they are."""
         return cls(waypoints, np.arange(float(len(waypoints))), Rotation.identity(len(waypoints)))
 
@@ -72,7 +72,7 @@ def plan_flight(
     frames: int | None,
     clip: ClipShape,
     max_frames: int = MAX_FRAMES,
-    log: "LogSettings | None" = None,
+    log: LogSettings | None = None,
     pace: Pace = "poses",
 ) -> FlightPlan:
     """`frames` defaults to what `pace` gives, or for a named path to the model's clip length."""
@@ -123,7 +123,7 @@ def _snapped(offsets: Floats) -> Floats:
     return np.where(np.abs(offsets - offsets.round()) < _SNAP, offsets.round(), offsets)
 
 
-def _trajectory(path: PathLike, frames: int, step: float, log: "LogSettings | None") -> Trajectory:
+def _trajectory(path: PathLike, frames: int, step: float, log: LogSettings | None) -> Trajectory:
     if isinstance(path, str) and path.lower() in PATH_NAMES:
         path = named_path(path.lower(), frames, step)
     if isinstance(path, str | os.PathLike):
@@ -134,7 +134,7 @@ def _trajectory(path: PathLike, frames: int, step: float, log: "LogSettings | No
     return path if isinstance(path, Trajectory) else Trajectory(np.arange(float(len(positions))), positions)
 
 
-def _read_path_file(location: str, log: "LogSettings | None") -> Trajectory:
+def _read_path_file(location: str, log: LogSettings | None) -> Trajectory:
     from panoworld import storage  # needs pyarrow, which named paths and arrays do without
     from panoworld.media.flight_files import declared_log_settings
     from panoworld.media.pose_logs import read_pose_log

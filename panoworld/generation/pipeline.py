@@ -66,11 +66,11 @@ class PanoWorldPipeline:
         device: str | torch.device = "cpu",
         precision: Precision = "fp32",
         tuning: Tuning | None = None,
-    ) -> "PanoWorldPipeline":
+    ) -> PanoWorldPipeline:
         """Load a bundle from a folder or an s3:// URI. `base` names its base, if that has moved."""
         return cls(Bundle.open(os.fspath(location), base), device, precision, tuning)
 
-    def to(self, device: str | torch.device) -> "PanoWorldPipeline":
+    def to(self, device: str | torch.device) -> PanoWorldPipeline:
         if torch.device(device).type == "cuda" and not torch.cuda.is_available():
             raise InputError("device", "PyTorch finds no GPU here", "Use cpu")
         self.device = torch.device(device)

@@ -27,16 +27,14 @@ class Rollout:
     """Latent frames since the first."""
 
     @classmethod
-    def start(
-        cls, model: PanoTransformer, chunking: Chunking, text: Tensor, first: Tensor, centre: Tensor
-    ) -> "Rollout":
+    def start(cls, model: PanoTransformer, chunking: Chunking, text: Tensor, first: Tensor, centre: Tensor) -> Rollout:
         """From the latent frame `first` (B, channels, 1, h, w), seen at `centre` (B, 1, 3)."""
         rollout = cls(model, chunking, model.read_text(text), centre)
         rollout._remember(first, centre, model.locate(rollout.text, first.shape[3:], centre), SINK)
         return rollout
 
     @classmethod
-    def together(cls, rollouts: Sequence["Rollout"]) -> "Rollout":
+    def together(cls, rollouts: Sequence[Rollout]) -> Rollout:
         """As one batch. All must have the same `phase`."""
         if len(rollouts) == 1:
             return rollouts[0]
@@ -44,7 +42,8 @@ class Rollout:
         def batched(*parts: Tensor) -> Tensor:
             return torch.cat(parts)
 
-        text = [KeysValues(*map(batched, *block)) for block in zip(*(each.text for each in rollouts), strict=True)]
+        blocks = zip(*(each.text for each in rollouts), strict=True)
+        text = [KeysValues(*map(batched, *block, strict=True)) for block in blocks]
         cache = map_caches(batched, *(each.cache for each in rollouts))
         return replace(rollouts[0], text=text, centres=batched(*(each.centres for each in rollouts)), cache=cache)
 
@@ -53,7 +52,7 @@ class Rollout:
         """Rollouts in the same phase attend alike, as all do once their windows slide."""
         return min(self.flown, self.chunking.window + 1)
 
-    def catch_up(self, batch: "Rollout", index: int) -> None:
+    def catch_up(self, batch: Rollout, index: int) -> None:
         """Take this rollout's part of a `batch` that has made one more chunk."""
         if batch is not self:
             self.cache = map_caches(lambda features: features[index : index + 1].clone(), batch.cache)

@@ -91,7 +91,7 @@ class BundleConfig(ModelSettings):
         try:
             values = json.loads(data)
             newer = values["format_version"] > BUNDLE_FORMAT_VERSION
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{bundle}/{CONFIG_FILE}", "is damaged", "Copy the bundle again") from None
         if newer:
             raise InputError(bundle, f"has bundle format {values['format_version']}", "Upgrade PanoWorld to read it")

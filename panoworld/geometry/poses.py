@@ -25,7 +25,7 @@ class Trajectory:
         """`rotations`, with the identity standing in for an unknown attitude."""
         return Rotation.identity(len(self)) if self.rotations is None else self.rotations
 
-    def at(self, times: Floats) -> "Trajectory":
+    def at(self, times: Floats) -> Trajectory:
         """Interpolate. Times beyond either end take that end's pose."""
         rotations = None
         if self.rotations is not None and len(self) == 1:
@@ -34,7 +34,7 @@ class Trajectory:
             rotations = Slerp(self.times, self.rotations)(np.clip(times, self.times[0], self.times[-1]))
         return Trajectory(times, interpolate(times, self.times, self.positions), rotations)
 
-    def relative_to_first(self) -> "Trajectory":
+    def relative_to_first(self) -> Trajectory:
         """The same flight in the body frame of its first pose."""
         to_first = self.orientations[0].inv()
         return Trajectory(self.times, to_first.apply(self.positions - self.positions[0]), to_first * self.orientations)

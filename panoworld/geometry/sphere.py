@@ -5,7 +5,7 @@ and the top row is +z. Pixel centres have whole coordinates.
 """
 
 import functools
-from typing import TypeVar, cast
+from typing import cast
 
 import cv2
 import numpy as np
@@ -13,7 +13,6 @@ from scipy.spatial.transform import Rotation
 
 from panoworld.arrays import Array, Floats, Pixels
 
-Picture = TypeVar("Picture", bound=Array)
 """(height, width) or (height, width, channels), of any type that OpenCV takes."""
 
 
@@ -66,13 +65,13 @@ def rotate_panorama(image: Pixels, turn: Rotation) -> Pixels:
     return sample_panorama(image, cast(Floats, cv2.transform(pixel_rays(*image.shape[:2]), turn.as_matrix())))
 
 
-def sample_panorama(image: Picture, rays: Floats) -> Picture:
+def sample_panorama[Picture: Array](image: Picture, rays: Floats) -> Picture:
     """What `image` shows in the float32 unit directions `rays` (height, width, 3)."""
     columns, rows = rays_to_pixels(rays, *image.shape[:2])
     return cast(Picture, cv2.remap(pad_sphere(image, 2), columns + 2, rows + 2, cv2.INTER_CUBIC))
 
 
-def resize_panorama(image: Picture, height: int) -> Picture:
+def resize_panorama[Picture: Array](image: Picture, height: int) -> Picture:
     """Resample to height × 2·height."""
     if image.shape[:2] == (height, 2 * height):
         return image
@@ -88,7 +87,7 @@ def blur_panorama(image: Floats, deviation: float) -> Floats:
     return cast(Floats, cv2.GaussianBlur(pad_sphere(image, margin), (0, 0), deviation)[margin:-margin, margin:-margin])
 
 
-def pad_sphere(image: Picture, margin: int) -> Picture:
+def pad_sphere[Picture: Array](image: Picture, margin: int) -> Picture:
     """Add the pixels that lie beyond each pole and across the seam."""
     half_turn = image.shape[1] // 2
     north, south = (np.roll(cap[::-1], half_turn, axis=1) for cap in (image[:margin], image[-margin:]))

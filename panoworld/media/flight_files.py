@@ -23,7 +23,7 @@ class FlightFiles:
                 self._by_folder.setdefault(storage.parent(location), []).append(location)
 
     @classmethod
-    def beside(cls, location: str) -> "FlightFiles":
+    def beside(cls, location: str) -> FlightFiles:
         """The flight files of one file's folder and of the folders above it, found without listing any below."""
         folder = storage.parent(storage.absolute(location)) or "/"
         return cls([*(item.location for item in storage.list_objects(folder, recursive=False)), *files_above(folder)])

@@ -48,14 +48,14 @@ class Planes(NamedTuple):
     def to_rgb(self) -> Pixels:
         return to_pixels(self.to_frame(), VideoReformatter())
 
-    def resized(self, height: int) -> "Planes":
+    def resized(self, height: int) -> Planes:
         return Planes(resize_panorama(self.luma, height), *(resize_panorama(plane, height // 2) for plane in self[1:]))
 
-    def blended(self, other: "Planes", share: float) -> "Planes":
+    def blended(self, other: Planes, share: float) -> Planes:
         mixed = (cv2.addWeighted(ours, 1 - share, theirs, share, 0) for ours, theirs in zip(self, other, strict=True))
         return Planes(*(cast(Pixels, plane) for plane in mixed))
 
-    def rotated(self, turn: Rotation) -> "Planes":
+    def rotated(self, turn: Rotation) -> Planes:
         return Planes(*rotate_planes([self.luma], turn), *rotate_planes([self.blue, self.red], turn))
 
 

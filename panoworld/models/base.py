@@ -24,7 +24,7 @@ class BasePin(Settings):
     hashes: dict[str, str]
 
     @classmethod
-    def take(cls, location: str) -> "BasePin":
+    def take(cls, location: str) -> BasePin:
         """Pin whatever is at `location` now."""
         revision = None
         if is_hub_name(location):

@@ -49,7 +49,7 @@ class PatchCodec(ModelMixin, ConfigMixin):  # type: ignore[misc]
 
     @classmethod
     @torch.no_grad()
-    def fit(cls, videos: Sequence[Tensor], channels: int) -> "PatchCodec":
+    def fit(cls, videos: Sequence[Tensor], channels: int) -> PatchCodec:
         """Fit to `videos`, each (1, 3, 4n+1, height, width) in [−1, 1]."""
         codec: PatchCodec = cls(channels)
         blocks = torch.cat([_blocks(video).flatten(0, 3) for video in videos])

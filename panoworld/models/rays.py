@@ -34,7 +34,7 @@ class RayEncoding:
         head_size: int,
         highest_harmonic: int,
         turns: Tensor | None = None,
-    ) -> "RayEncoding":
+    ) -> RayEncoding:
         """`centres` (B, frames, 3) are camera positions in the clip's level axes, near the origin.
 
         Only the ablation without rotation decoupling has `turns` (B, frames, 3, 3), from each camera's axes to those.
@@ -49,7 +49,7 @@ class RayEncoding:
         from_ray[..., 3, 3] = to_ray[..., 3, 3] = 1
         return cls(to_ray.flatten(1, 2), from_ray.flatten(1, 2), *phases)
 
-    def last(self, tokens: int) -> "RayEncoding":
+    def last(self, tokens: int) -> RayEncoding:
         transforms = self.to_ray[:, -tokens:], self.from_ray[:, -tokens:]
         return RayEncoding(*transforms, self.phases[-tokens:], self.opposite_phases[-tokens:])
 

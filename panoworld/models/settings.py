@@ -15,7 +15,7 @@ Wrap = Literal["harmonic", "roll", "off"]
 scratch. `roll`: it keeps Wan's RoPE, and the seam moves between sampling steps. `off`: stock Wan, VAE included."""
 
 
-def torch_dtype(precision: Precision) -> "torch.dtype":
+def torch_dtype(precision: Precision) -> torch.dtype:
     import torch
 
     return torch.bfloat16 if precision == "bf16" else torch.float32

@@ -38,11 +38,11 @@ class WanShape(Settings):
     """Pixels along a side of one latent."""
 
     @classmethod
-    def of_small(cls, size: SmallBase) -> "WanShape":
+    def of_small(cls, size: SmallBase) -> WanShape:
         return cls(**size.model_dump(include=set(_DIFFUSERS_NAMES)), patch=1, latent_side=SmallBase.TOKEN_SIDE)
 
     @classmethod
-    def of_checkpoint(cls, location: str, revision: str | None = None) -> "WanShape":
+    def of_checkpoint(cls, location: str, revision: str | None = None) -> WanShape:
         """Reads two small files, or none for the one whose shape is known."""
         if location == WAN_5B and revision is None:
             return cls()

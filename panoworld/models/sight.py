@@ -28,7 +28,7 @@ class Chunk:
     rays: tuple[int, ...]
 
     @classmethod
-    def after(cls, window: Sequence[int], own: range, slid: bool) -> "Chunk":
+    def after(cls, window: Sequence[int], own: range, slid: bool) -> Chunk:
         """Once the window has `slid` away from the sink, that may be any distance off, and the rays leave it out."""
         seen = (0, *window, *own)
         return cls(len(own), seen, seen[slid:])
@@ -54,7 +54,7 @@ class Sight:
         """Whether its shapes come again and again, as they do not while a flight's window is filling."""
         return not self.chunks or self.chunks[-1].slid
 
-    def of_block(self, index: int) -> "BlockSight":
+    def of_block(self, index: int) -> BlockSight:
         # A flight's denoising passes write too, to no purpose, so that one compiled block serves all of its passes.
         writes = self.written is not None or not torch.is_grad_enabled()
         sight = BlockSight(self.chunks, self.cache[index] if self.cache else {}, {} if writes else None)
@@ -108,7 +108,7 @@ def teacher_forcing(frames: int, chunking: Chunking) -> tuple[tuple[Chunk, ...],
 def map_caches(combine: Callable[..., Tensor], *caches: Cache) -> Cache:
     """The cache whose every tensor is `combine` of the same one of each of `caches`."""
     return [
-        {name: KeysValues(*map(combine, *(block[name] for block in blocks))) for name in blocks[0]}
+        {name: KeysValues(*map(combine, *(block[name] for block in blocks), strict=True)) for name in blocks[0]}
         for blocks in zip(*caches, strict=True)
     ]
 

@@ -125,7 +125,8 @@ class _AveragingShortcut(nn.Module):
         blocks = functional.pad(frames.movedim(1, -1), (0, 0, 0, 0, 0, 0, -frames.shape[2] % self._frames, 0))
         blocks = blocks.unflatten(3, (-1, self._side)).unflatten(2, (-1, self._side)).unflatten(1, (-1, self._frames))
         channels = blocks.permute(0, 1, 3, 5, 7, 2, 4, 6).flatten(4)
-        return channels.unflatten(-1, (-1, self._group)).mean(-1).movedim(-1, 1)
+        averaged: Tensor = channels.unflatten(-1, (-1, self._group)).mean(-1)
+        return averaged.movedim(-1, 1)
 
 
 def _widened(features: Tensor, side: int, wrap: bool) -> Tensor:

@@ -24,13 +24,13 @@ class Mesh:
     coordinates: Floats
     """Texture coordinates: metres for a grid of inlays, and repeats for a picture."""
 
-    def tinted(self, tints: Floats | float) -> "Mesh":
+    def tinted(self, tints: Floats | float) -> Mesh:
         return replace(self, tints=self.tints * tints)
 
-    def moved(self, offset: Floats | Point) -> "Mesh":
+    def moved(self, offset: Floats | Point) -> Mesh:
         return replace(self, corners=self.corners + offset)
 
-    def turned(self, matrix: Floats) -> "Mesh":
+    def turned(self, matrix: Floats) -> Mesh:
         return replace(self, corners=self.corners @ matrix.T, normals=self.normals @ matrix.T)
 
 

@@ -51,7 +51,7 @@ def scene_files(location: str) -> dict[str, StoredObject]:
     try:
         uris = [item["uri"] for key in ("buffers", "images") for item in document.get(key, []) if "uri" in item]
         uris = [uri for uri in uris if not uri.startswith("data:")]
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         raise InputError(location, "has malformed `buffers` or `images`", EXPORT_SCENE) from None
     scheme, separator, folder = storage.parent(files[""].location).rpartition("://")
     for uri in uris:

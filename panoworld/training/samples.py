@@ -71,11 +71,11 @@ class Batch:
     turns: Tensor | None = None
     """(B, frames, 3, 3), in windows whose camera turns."""
 
-    def randomness(self) -> "SampleRandomness":
+    def randomness(self) -> SampleRandomness:
         return SampleRandomness(self.seeds, self.latents.device)
 
     @classmethod
-    def collate(cls, samples: Sequence[Sample], text_tokens: int, device: torch.device) -> "Batch":
+    def collate(cls, samples: Sequence[Sample], text_tokens: int, device: torch.device) -> Batch:
         """Each sample is turned by a random yaw, frames and poses together, and given its noise."""
         rows = [_augment(load(sample.window), torch.Generator().manual_seed(sample.seed)) for sample in samples]
         shared = set.intersection(*map(set, rows))

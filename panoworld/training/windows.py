@@ -26,7 +26,7 @@ class Window:
     """Degrees a frame about x, y and z, where rotation is not to be decoupled."""
 
     @classmethod
-    def straight(cls, start: int, frames: int, anchors: tuple[int, ...] = ()) -> "Window":
+    def straight(cls, start: int, frames: int, anchors: tuple[int, ...] = ()) -> Window:
         return cls(tuple(range(start, start + frames)), anchors)
 
     def name(self, clip: Clip) -> str:

@@ -80,7 +80,7 @@ def test_a_step_at_full_width_and_480_by_960(name):
     loss = PlainEngine(stage).accumulate(random_batch(settings, CPU), 0)
 
     assert loss.isfinite()
-    assert not all(map(torch.equal, before, stage.trained_parameters().values()))
+    assert not all(map(torch.equal, before, stage.trained_parameters().values(), strict=True))
 
 
 def test_the_benchmark_reports_each_stage_beside_stock_diffusers():

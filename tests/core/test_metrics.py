@@ -38,9 +38,7 @@ def videos():
 
 
 class MotionEnergy(torch.nn.Module):
-    """Called as the usual TorchScript I3D is."""
-
-    def forward(self, video: torch.Tensor, rescale: bool, resize: bool, return_features: bool) -> torch.Tensor:
+    def forward(self, video):
         return (video[:, :, 1:] - video[:, :, :-1]).abs().mean([2, 3, 4])
 
 
@@ -52,9 +50,9 @@ def extractors(videos, tmp_path_factory):
     folder = tmp_path_factory.mktemp("extractors")
     torch.manual_seed(0)
     timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
-    torch.jit.script(MotionEnergy()).save(folder / "i3d.pt")
+    torch.export.save(torch.export.export(MotionEnergy(), (torch.zeros(1, 3, 16, 224, 224),)), folder / "i3d.pt2")
     references = References.fit(np.concatenate(videos)[::4], ReferenceSettings(updates=10))
-    settings = ExtractorSettings(fid_model=str(folder), fvd_model=str(folder / "i3d.pt"))
+    settings = ExtractorSettings(fid_model=str(folder), fvd_model=str(folder / "i3d.pt2"))
     return Extractors(settings, References.from_bytes(references.to_bytes(), "references"), "cpu")
 
 
@@ -104,13 +102,22 @@ def test_niqe_worsens_with_blur_and_noise(extractors):
 
 def test_missing_weights_leave_their_metrics_out(videos, tmp_path):
     settings = ExtractorSettings(
-        fid_model=str(tmp_path), fvd_model=str(tmp_path / "i3d.pt"), qalign_model=str(tmp_path)
+        fid_model=str(tmp_path), fvd_model=str(tmp_path / "i3d.pt2"), qalign_model=str(tmp_path)
     )
 
     extractors = Extractors(settings, None, "cpu")
 
     assert extractors.features(videos[0]) == extractors.ratings(videos[0]) == {}
     assert set(extractors.missing) == {"references", "fid_model", "fvd_model", "qalign_model"}
+
+
+@pytest.mark.parametrize("write", [torch.save, lambda _, path: path.write_text("a page of a failed download")])
+def test_another_kind_of_file_is_named_as_such_for_fvd(tmp_path, write):
+    write({"weight": torch.ones(1)}, path := tmp_path / "i3d.pt")
+
+    extractors = Extractors(ExtractorSettings(fid_model=None, fvd_model=str(path)), None, "cpu")
+
+    assert extractors.missing["fvd_model"] == f"{path} is not a file from torch.export.save"
 
 
 def test_cube_faces_look_along_the_axes():

@@ -264,7 +264,7 @@ def test_a_flight_resumes_in_another_precision(wan_student, first, light):
 def test_a_chunk_that_fails_leaves_the_flight_as_it_was(pipeline, first, monkeypatch):
     flight = pipeline.start_flight(first)
     with monkeypatch.context() as patched:
-        patched.setattr(pipeline.transformer, "_run_block", lambda *_: 1 / 0)
+        patched.setattr(pipeline.transformer.backbone.blocks[-1].ffn, "forward", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             flight.advance(FORWARD)
 

@@ -134,7 +134,7 @@ def test_the_dashboard_has_only_grafanas_fields_and_metrics_that_exist():
     def within(ours, theirs):
         if isinstance(ours, dict):
             return all(key in theirs and within(value, theirs[key]) for key, value in ours.items())
-        return all(map(within, ours, theirs)) if isinstance(ours, list) else ours == theirs
+        return all(map(within, ours, theirs, strict=True)) if isinstance(ours, list) else ours == theirs
 
     register_default_plugins()
     dashboard = json.loads((INFRA / "grafana/dashboard.json").read_text())

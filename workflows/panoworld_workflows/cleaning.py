@@ -54,7 +54,7 @@ def clean(workspace: str, datasets: Sequence[str], keep: int | None, dry_run: bo
     return {"dry_run": dry_run, **sweep.removed}
 
 
-def _kept_runs(workspace: str, keep: int | None, sweep: "_Sweep") -> list[RunRecord]:
+def _kept_runs(workspace: str, keep: int | None, sweep: _Sweep) -> list[RunRecord]:
     runs = [(record, describe(record)) for record in RunRecord.newest_first(workspace)]
     for record, run in runs:
         if run["status"] not in ENDED:
@@ -69,7 +69,7 @@ def _kept_runs(workspace: str, keep: int | None, sweep: "_Sweep") -> list[RunRec
     return kept
 
 
-def _clean_dataset(root: str, keep: int | None, references: "_References", sweep: "_Sweep") -> None:
+def _clean_dataset(root: str, keep: int | None, references: _References, sweep: _Sweep) -> None:
     locations = [version.location for version in all_versions(root)]
     dropped = {location for location in locations[: -keep if keep else 0] if not references.names(location)}
     for location in sorted(dropped):

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -39,7 +39,6 @@ from panoworld_workflows.plan import plan
 from panoworld_workflows.recipe import load_recipe
 from panoworld_workflows.steps.refresh import PinnedChampion
 
-Outcome = TypeVar("Outcome")
 _PARALLEL_WRITES = 8
 
 
@@ -90,7 +89,7 @@ def _measure(settings: RefreshBenchSettings, count: int) -> dict[str, Any]:
     }
 
 
-def _timed(call: Callable[[], Outcome]) -> tuple[Outcome, float]:
+def _timed[Outcome](call: Callable[[], Outcome]) -> tuple[Outcome, float]:
     began = time.perf_counter()
     return call(), time.perf_counter() - began
 

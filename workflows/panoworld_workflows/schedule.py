@@ -30,7 +30,7 @@ class Timetable:
     def __post_init__(self) -> None:
         try:
             ZoneInfo(self.timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise InputError(self.timezone, "is not a time zone", "Use a name such as UTC or Europe/Berlin") from None
         fix = 'Give minute, hour, day, month and weekday in quotes, such as "0 3 * * *", or @daily'
         if len(self.cron.split()) != 5 and not self.cron.startswith("@"):

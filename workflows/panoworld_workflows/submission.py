@@ -21,13 +21,13 @@ _SILENCE_SECONDS = 3
 _FOLLOWED_SILENCE_SECONDS = 60
 
 
-def job_server(address: str) -> "JobServer":
+def job_server(address: str) -> JobServer:
     from panoworld_actors.cluster_jobs import JobServer  # Ray takes a second to import, and most runs have no job
 
     return JobServer(address)
 
 
-def submit(record: RunRecord, server: "JobServer") -> None:
+def submit(record: RunRecord, server: JobServer) -> None:
     """Have the cluster carry the run out, with this process's code."""
     uri = os.environ.get("MLFLOW_TRACKING_URI", "")
     shareable = uri.startswith("http") and not holds_secret(uri)

@@ -129,7 +129,7 @@ class _Replay:
         self._frames = np.stack([np.roll(photo, 7 * index, axis=1) for index in range(_FULL_SIZE_CHUNK)])
 
     @classmethod
-    def start_flight(cls, photo: Pixels, *_: object) -> "_Replay":
+    def start_flight(cls, photo: Pixels, *_: object) -> _Replay:
         return cls(photo)
 
     def advance(self, moves: Floats) -> Pixels:

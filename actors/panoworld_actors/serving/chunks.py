@@ -18,7 +18,7 @@ Flown = tuple[Pixels, list[float], float]
 
 @dataclass(eq=False)
 class _Asked:
-    flight: "Flight"
+    flight: Flight
     moves: Floats
     answer: Future[Flown]
 
@@ -31,7 +31,7 @@ class ChunkQueue:
         self._arriving: deque[_Asked] = deque()
         self._waiting: list[_Asked] = []
 
-    def ask(self, flight: "Flight", moves: Floats) -> Future[Flown]:
+    def ask(self, flight: Flight, moves: Floats) -> Future[Flown]:
         self._arriving.append(asked := _Asked(flight, moves, Future()))
         self._model_thread.submit(self._take_turn)
         return asked.answer

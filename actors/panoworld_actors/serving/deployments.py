@@ -87,7 +87,7 @@ class _RemoteGenerators:
     async def offer(self, job_id: str) -> bool:
         return bool(await self._handle.offer.remote(job_id))
 
-    async def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk, None]:
+    async def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk]:
         self.controls[flight_id := uuid.uuid4().hex] = controls
         chunks = self._handle.options(stream=True).fly_steered.remote(departure, flight_id)
         try:

@@ -11,7 +11,6 @@ import json
 import math
 import time
 from collections.abc import AsyncIterator
-from typing import TypeVar
 
 import numpy as np
 from fastapi import WebSocket, WebSocketDisconnect
@@ -30,7 +29,6 @@ from panoworld_actors.serving.service import Service
 from panoworld_actors.serving.settings import Prompt
 from panoworld_actors.serving.telemetry import log_event, log_failure
 
-Kind = TypeVar("Kind", bound=Settings)
 WINDOW = 3
 """Chunks that may be begun and not yet seen."""
 _MOST_WAITING = 256
@@ -183,10 +181,10 @@ async def _receive(socket: WebSocket) -> str | bytes:
     return content
 
 
-def _parse(kind: type[Kind], message: str | bytes, subject: str) -> Kind:
+def _parse[Kind: Settings](kind: type[Kind], message: str | bytes, subject: str) -> Kind:
     try:
         values = json.loads(message if isinstance(message, str) and len(message) <= _LONGEST_TEXT else "")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         fix = f"Send an object with any of {', '.join(kind.model_fields)}"
         raise InputError(subject, f"is not JSON text of at most {_LONGEST_TEXT} characters", fix) from None
     return kind.parse(values, subject)

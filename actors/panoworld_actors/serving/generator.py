@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from panoworld.arrays import Floats, Pixels
 from panoworld.errors import InputError
@@ -19,7 +19,6 @@ from panoworld_actors.serving.settings import ServingSettings
 if TYPE_CHECKING:
     from panoworld.generation.flight import Flight
 
-Result = TypeVar("Result")
 _OFFER_SECONDS = 2
 
 
@@ -46,7 +45,7 @@ class Generators(Protocol):
 
     async def offer(self, job_id: str) -> bool: ...
 
-    def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk, None]: ...
+    def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk]: ...
 
 
 class Generator:
@@ -73,10 +72,10 @@ class Generator:
             self._job_turn.release()
         return True
 
-    async def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk, None]:
+    async def fly(self, departure: Departure, controls: AsyncIterable[Floats]) -> AsyncGenerator[Chunk]:
         """An empty chunk once the flight is ready, then one for each set of moves."""
 
-        def start() -> "Flight":
+        def start() -> Flight:
             try:
                 pipeline = self._pipelines.get(departure.release)
             except InputError as error:  # it is not the client's to mend, and names the server's files
@@ -106,7 +105,7 @@ class Generator:
                 if unwanted := flown.get_nowait():
                     unwanted.cancel()
 
-    def _with_model(self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
+    def _with_model[Result](self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
         return asyncio.get_running_loop().run_in_executor(self._model_thread, work, *arguments)
 
     def _jpeg(self, frame: Pixels) -> bytes:

@@ -19,7 +19,7 @@ Loader = Callable[[Release, ServingSettings], "PanoWorldPipeline"]
 _UNUSED_SECONDS = 60
 
 
-def load_and_fly(release: Release, settings: ServingSettings) -> "PanoWorldPipeline":
+def load_and_fly(release: Release, settings: ServingSettings) -> PanoWorldPipeline:
     """A short flight warms the pipeline up, and shows up a model that loads but cannot work."""
     with heavy_imports():
         from panoworld.generation.pipeline import PanoWorldPipeline
@@ -56,7 +56,7 @@ class Pipelines:
         self._held: dict[Release, PanoWorldPipeline] = {}
         self._used_at: dict[Release, float] = {}
 
-    def get(self, release: Release) -> "PanoWorldPipeline":
+    def get(self, release: Release) -> PanoWorldPipeline:
         if release in self._held:
             spare = [other for other in self._held if time.monotonic() - self._used_at[other] > _UNUSED_SECONDS]
         else:  # the one used last stays, since the load may fail

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
 
 from panoworld_actors.serving.dispatcher import Dispatcher
 from panoworld_actors.serving.generator import Generators
@@ -12,7 +11,6 @@ from panoworld_actors.serving.releases import ModelSource, Releases
 from panoworld_actors.serving.settings import ServingSettings
 from panoworld_actors.serving.telemetry import Metrics
 
-Result = TypeVar("Result")
 _UPLOADS_AT_ONCE = 2
 
 
@@ -33,7 +31,7 @@ class Service:
             with contextlib.suppress(asyncio.CancelledError):
                 await background
 
-    async def read_upload(self, read: Callable[[], Result]) -> Result:
+    async def read_upload[Result](self, read: Callable[[], Result]) -> Result:
         """A few at a time, since the largest picture takes half a gigabyte to decode."""
         async with self._reading:
             return await asyncio.to_thread(read)

@@ -34,7 +34,7 @@ class Feed:
     """The datasets that have no such row."""
 
     @classmethod
-    def open(cls, index: str, settings: TrainingSettings) -> "Feed":
+    def open(cls, index: str, settings: TrainingSettings) -> Feed:
         rows = read_table(index)
         windows = _usable(rows, settings.stage)
         groups = windows.group_by("dataset", use_threads=False).aggregate([("weight", "max"), ("weight", "count")])

@@ -67,5 +67,5 @@ def _batches(job: TrainingJob, done: int, text_tokens: int, device: torch.device
     micro_batch, _ = job.profile.split_batch(size, job.settings.stage)
     numbers = range(done * size + rank, job.settings.updates * size, workers)
     samples = Feed.open(job.windows, job.settings).samples(numbers)
-    while chosen := list(itertools.islice(samples, micro_batch)):
+    for chosen in itertools.batched(samples, micro_batch, strict=True):
         yield Batch.collate(chosen, text_tokens, device)

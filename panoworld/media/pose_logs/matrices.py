@@ -37,7 +37,7 @@ def read_matrix_json(data: bytes, name: str, settings: LogSettings) -> Samples:
         raise InputError(name, f"line {error.lineno} is not valid JSON ({error.msg})", fix) from None
     except InputError:
         raise
-    except (ValueError, TypeError, OverflowError, RecursionError):
+    except ValueError, TypeError, OverflowError, RecursionError:
         matrices = np.empty(0)
     if matrices.shape[1:] not in ((4, 4), (3, 4)):
         raise InputError(name, "is not a list of camera matrices", fix)
@@ -56,7 +56,7 @@ def _read_omniroam(images: Any, name: str, settings: LogSettings) -> Samples:
         }
         frames = np.array(sorted(matrices))
         forward, up, right = np.stack([matrices[frame] for frame in frames]).astype(float)[:, :3, 3].T
-    except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+    except AttributeError, LookupError, TypeError, ValueError, OverflowError:
         cause = "has a `per_image` without a 4×4 `transform_matrix` for each pano_camera0/frame_N"
         raise InputError(name, cause, "Give the transforms.json that OmniRoam wrote") from None
     scale, source = settings.scale or 1, Source(name, frames, "frame")

@@ -28,7 +28,7 @@ class Source:
     numbers: Array
     noun: str = "line"
 
-    def __getitem__(self, rows: Array) -> "Source":
+    def __getitem__(self, rows: Array) -> Source:
         return Source(self.name, self.numbers[rows], self.noun)
 
     def refuse(self, bad: Array | np.bool_, cause: str, fix: str = "Correct it or delete it") -> None:

@@ -47,7 +47,7 @@ class Table:
     first_row: list[str]
 
     @classmethod
-    def find(cls, data: bytes, name: str, is_header: Callable[[list[str]], bool]) -> "Table":
+    def find(cls, data: bytes, name: str, is_header: Callable[[list[str]], bool]) -> Table:
         """The table below any title and comments. `is_header` says whether a line's cells name known columns."""
         sample = list(itertools.islice(_lines(data, name), SAMPLE_LINES))
         body = [line for line in sample if not _is_comment(line[1])]
@@ -212,7 +212,7 @@ def _find_header(
             if len(units) > 1 and all(map(cells.is_unit, filter(None, units))):
                 units += [""] * (len(headings) - len(units))
             if len(units) == len(headings) and not any(map(cells.is_value, units)):
-                return list(map(_with_unit, headings, units))
+                return list(map(_with_unit, headings, units, strict=True))
             return headings
         if is_header(headings) and not _is_comment(above[at]):
             return headings

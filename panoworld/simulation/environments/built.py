@@ -92,7 +92,7 @@ def farmland(site: Site) -> None:
     site.ground(site.hills(190, 28), GRASS)
     ruts = gridded(GRASS, (500, 1.7), (1, 0.6), (0.62, 0.52, 0.36))
     site.put([(sheet(380, 3.4), ruts)], 0, 0, z=0.03)
-    columns, yard = np.arange(-4, 4) * 38 + rng.uniform(-14, 14) + 19, rng.choice([-1, 1])
+    columns, yard = np.arange(-4, 4) * 38 + rng.uniform(-14, 14) + 19, int(rng.choice([-1, 1]))
     for x, y in lattice(columns, np.array([-118, -72, -26, 26, 72, 118])):
         if abs(x) < 38 and x < 0 and y == 26 * yard:
             site.put(structures.shed(15, 9, 5, (0.64, 0.18, 0.14), pitch=0.42), x + 7, 17 * yard)
@@ -144,8 +144,10 @@ def industrial(site: Site) -> None:
             site.put(structures.striped_tower(1.9, rng.uniform(28, 48)), x + 10, y)
         else:
             _containers(site, lattice(x + np.arange(-1, 2) * 7, y + np.arange(-2, 3) * 3))
-    site.scatter(structures.pipe_rack(), lattice(np.arange(-90, 90, 6), [rng.choice([-5.5, 5.5])]), 0)
-    site.scatter(structures.pipe_rack(), lattice([rng.choice([-3, 3])], np.arange(-88, 90, 6)), np.pi / 2, (1.3, 1.3))
+    site.scatter(structures.pipe_rack(), lattice(np.arange(-90, 90, 6), [float(rng.choice([-5.5, 5.5]))]), 0)
+    site.scatter(
+        structures.pipe_rack(), lattice([int(rng.choice([-3, 3]))], np.arange(-88, 90, 6)), np.pi / 2, (1.3, 1.3)
+    )
     site.scatter(structures.lamp_post(), lattice(np.arange(-50, 60, 20), [-7.2]), 0)
     heaps = rng.uniform((-40, -7), (40, 7), (10, 2))
     barrels = (heaps[:, None] + lattice([0, 0.7, 1.4], [0, 0.7])).reshape(-1, 2)

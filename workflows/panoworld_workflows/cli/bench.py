@@ -2,12 +2,15 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from panoworld.errors import InputError
-from panoworld_workflows.cli.common import AsJson, Assignments, SettingsType, command, settings_from
+from panoworld_workflows.cli.common import AsJson, Assignments, command, settings_from
+
+if TYPE_CHECKING:
+    from panoworld.settings import Settings
 
 
 def _curate(assignments: list[str] | None) -> Mapping[str, Any]:
@@ -48,7 +51,7 @@ def _speed(name: str, assignments: list[str] | None) -> Mapping[str, Any]:
     return dict(getattr(generation, f"bench_{name}")(_changed(SpeedSettings.for_this_machine(), assignments)))
 
 
-def _changed(defaults: SettingsType, assignments: list[str] | None) -> SettingsType:
+def _changed[Kind: Settings](defaults: Kind, assignments: list[str] | None) -> Kind:
     from panoworld.yaml_files import merge, parse_assignments
 
     return defaults.parse(merge(defaults.model_dump(), parse_assignments(assignments or [])), "--set")

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,7 +15,6 @@ from panoworld.redaction import redact
 if TYPE_CHECKING:
     from panoworld.settings import Settings
 
-SettingsType = TypeVar("SettingsType", bound="Settings")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object; everything else goes to stderr.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
@@ -27,7 +26,7 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 DEFAULT_WORKSPACE = "panoworld-workspace"
 
 
-def settings_from(kind: type[SettingsType], assignments: list[str] | None) -> SettingsType:
+def settings_from[Kind: Settings](kind: type[Kind], assignments: list[str] | None) -> Kind:
     from panoworld.yaml_files import parse_assignments
 
     return kind.parse(parse_assignments(assignments or []), "--set")

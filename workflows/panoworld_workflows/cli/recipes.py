@@ -29,7 +29,7 @@ def run(
         run_here(RunRecord.create(workspace, load(recipe, cluster, assignments).values), output)
 
 
-def run_here(record: "RunRecord", output: Output, job_id: str | None = None) -> None:
+def run_here(record: RunRecord, output: Output, job_id: str | None = None) -> None:
     from panoworld_workflows.driver import execute
 
     results = execute(record, job_id)
@@ -103,7 +103,7 @@ def demo(
         serve_until_stopped(summary["registered"], folder, port, serving, announce)
 
 
-def load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "Recipe":
+def load(recipe: str, cluster: str | None, assignments: list[str] | None) -> Recipe:
     from panoworld.yaml_files import merge, parse_assignments, read_mapping
     from panoworld_actors.cluster import ClusterProfile
     from panoworld_workflows.recipe import load_recipe
@@ -112,7 +112,7 @@ def load(recipe: str, cluster: str | None, assignments: list[str] | None) -> "Re
     return load_recipe(recipe, merge({"cluster": profile}, parse_assignments(assignments or [])))
 
 
-def _run(recipe: "Recipe", workspace: str) -> dict[str, dict[str, Any]]:
+def _run(recipe: Recipe, workspace: str) -> dict[str, dict[str, Any]]:
     from panoworld_workflows.driver import execute
     from panoworld_workflows.runs import RunRecord
 

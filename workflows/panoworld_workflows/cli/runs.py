@@ -98,7 +98,7 @@ def resume(
         run_here(record, output)
 
 
-def _show(record: "RunRecord", follow: bool, output: Output) -> None:
+def _show(record: RunRecord, follow: bool, output: Output) -> None:
     from panoworld_workflows import submission
 
     run = submission.follow(record) if follow else submission.describe(record)

@@ -74,7 +74,7 @@ def schedule(
             raise typer.Exit(1)
 
 
-def _run_in_child(record: "RunRecord") -> None:
+def _run_in_child(record: RunRecord) -> None:
     """So that no run's crash or leak ends the schedule."""
     with subprocess.Popen([sys.executable, *record.resuming]) as child:
         try:

@@ -23,7 +23,7 @@ _GENERATION_DEFAULTS = {"sampling", "video_height"}
 class MakesModel(Step):
     MAKES = "model"
 
-    def base(self, steps: Mapping[str, Step]) -> "Base":
+    def base(self, steps: Mapping[str, Step]) -> Base:
         raise NotImplementedError
 
     def handed_on(self, result: Result, steps: Mapping[str, Step]) -> Result:
@@ -51,7 +51,7 @@ class Base(MakesModel, ModelSettings):
     def generation_defaults(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=_GENERATION_DEFAULTS)
 
-    def base(self, steps: Mapping[str, Step]) -> "Base":
+    def base(self, steps: Mapping[str, Step]) -> Base:
         return self
 
     def own_settings(self) -> dict[str, Any]:

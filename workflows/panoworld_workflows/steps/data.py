@@ -118,7 +118,7 @@ class Dataset(Step):
     location: str = Field(description="A published dataset: its latest version, unless one is named.")
 
     @functools.cached_property
-    def version(self) -> "DatasetVersion":
+    def version(self) -> DatasetVersion:
         """The one that was planned, even if another is published during the run."""
         from panoworld_actors.datasets import open_dataset
 

@@ -32,7 +32,7 @@ class Champion(Step):
     alias: Alias = "champion"
     watch: list[str] = Field([], description="The run ends here if a model has been judged on these datasets' clips.")
 
-    def pinned(self, workspace: str) -> "PinnedChampion":
+    def pinned(self, workspace: str) -> PinnedChampion:
         if (version := registry.aliased(workspace, self.name, self.alias)) is None:
             fix = f"Name the first one with `panoworld promote {REGISTRY_SCHEME}{self.name}/VERSION`"
             raise InputError(f"{REGISTRY_SCHEME}{self.name}@{self.alias}", "points at no model", fix)

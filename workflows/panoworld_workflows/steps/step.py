@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
@@ -25,7 +25,6 @@ def _usable_as_folder(name: str) -> str:
 Name = Annotated[str, AfterValidator(_usable_as_folder)]
 Result = dict[str, Any]
 """Under `missing` is whatever a passing fault kept out of it. Such a step is tried again by each run."""
-Part = TypeVar("Part", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,11 @@ class Context:
     folder: str
     """This step's own, named by its identity."""
     profile: ClusterProfile
-    steps: Mapping[str, "Step"]
+    steps: Mapping[str, Step]
     results: Mapping[str, Result]
     """Of the steps before it, by name."""
-    run: "Run"
-    lease: "Lease"
+    run: Run
+    lease: Lease
 
 
 class Step(Settings):
@@ -56,7 +55,7 @@ class Step(Settings):
     DESCRIBES_MODEL: ClassVar[bool] = False
     """Its result is true only of the very weights that it read, and no longer once those are trained again."""
 
-    def pinned(self, workspace: str) -> "Step":
+    def pinned(self, workspace: str) -> Step:
         """The step as it stands when a run is planned, for one that names something which moves."""
         return self
 
@@ -71,22 +70,22 @@ class Step(Settings):
         """Whether what this step once made is still there."""
         return storage.exists(result[self.MAKES])
 
-    def handed_on(self, result: Result, steps: Mapping[str, "Step"]) -> Result:
+    def handed_on(self, result: Result, steps: Mapping[str, Step]) -> Result:
         """The result as this recipe's later steps and its user get it."""
         return result
 
-    def ends_run(self, steps: Mapping[str, "Step"], results: Mapping[str, Result], workspace: str) -> str | None:
+    def ends_run(self, steps: Mapping[str, Step], results: Mapping[str, Result], workspace: str) -> str | None:
         """Why the steps after it need not run, if the `results` so far show that."""
         return None
 
-    def check(self, name: str, steps: Mapping[str, "Step"], profile: ClusterProfile) -> None:
+    def check(self, name: str, steps: Mapping[str, Step], profile: ClusterProfile) -> None:
         """Refuse what is sure to fail, before anything runs."""
 
     def longest_posed_clips(self) -> tuple[int, float] | None:
         """For a dataset: their frames, and their step in metres."""
         return None
 
-    def memory_gb(self, steps: Mapping[str, "Step"], profile: ClusterProfile) -> float | None:
+    def memory_gb(self, steps: Mapping[str, Step], profile: ClusterProfile) -> float | None:
         """An estimate of the device memory that each worker needs, for steps that have one."""
         return None
 
@@ -99,11 +98,11 @@ class Step(Settings):
         """Without the names of other steps, which are no part of its identity."""
         return self.model_dump(mode="json", exclude=set(self.READS))
 
-    def inherited_settings(self, steps: Mapping[str, "Step"]) -> dict[str, Any]:
+    def inherited_settings(self, steps: Mapping[str, Step]) -> dict[str, Any]:
         """Those of earlier steps that decide this one's result, and not their own."""
         return {}
 
-    def part(self, kind: type[Part]) -> Part:
+    def part[Part: Settings](self, kind: type[Part]) -> Part:
         """The settings that this step inherits from `kind`."""
         return kind.model_validate(self.model_dump(include=set(kind.model_fields), exclude_unset=True))
 
