@@ -13,5 +13,9 @@ def heavy_imports() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This makes the new objects old at once. Otherwise the next collections would still search them all.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -201,6 +203,15 @@ def test_a_refusal_waits_for_no_large_library(tmp_path, arguments):
     imported = {line.rpartition("|")[2].strip() for line in refused.stderr.splitlines()}
     assert "\nerror: " in refused.stderr
     assert imported & {"typer", "torch", "ray", "mlflow", "scipy", "cv2", "av"} == {"typer"}
+
+
+def test_a_command_that_has_loaded_triton_ends_with_its_own_words(tmp_path):
+    script = "import triton; from panoworld_workflows.cli.main import main; main()"
+
+    ended = subprocess.run([sys.executable, "-c", script, "run", "nothing"], capture_output=True, cwd=tmp_path)
+
+    assert ended.returncode == 1
+    assert [line[:6] for line in ended.stderr.splitlines()] == [b"error:"]
 
 
 @pytest.mark.parametrize("recipe", ["paper", "paper-720p"])

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import typer
 
@@ -50,7 +51,13 @@ def _commands() -> None:
     pass
 
 
+def _leave_quickly() -> None:
+    """Skips the search of every module for garbage, which takes seconds, and Triton's report that it was not freed."""
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # at the default, collections are a quarter of the time that importing diffusers takes
-    atexit.register(gc.freeze)  # or the exit spends most of a second searching modules for garbage
+    atexit.register(_leave_quickly)
     app(prog_name="panoworld")
