@@ -5,13 +5,21 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock -
 # Or with PYTHONDONTWRITEBYTECODE set, as in many containers, each worker would compile the sources again.
 COMPILE := $(BIN)/python -m compileall -q panoworld actors workflows
 
-.PHONY: demo test quick drills lint install lock
+.PHONY: demo test test-core test-system quick drills lint install lock
 
 demo: $(VENV)/.runtime
 	$(BIN)/panoworld demo demo $(ARGS)
 
 test: $(VENV)/.development
-	$(BIN)/pytest -m "not drill" $(ARGS)
+	$(MAKE) --jobs 2 --keep-going --no-print-directory test-core test-system
+
+# These use the time in which the system's tests wait for workers, and report at their end.
+test-core: $(VENV)/.development
+	@report=$$(OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest tests/core $(ARGS) 2>&1); status=$$?; \
+	printf '\n%s\n' "$$report"; exit $$status
+
+test-system: $(VENV)/.development
+	$(BIN)/pytest -m "not drill" --ignore tests/core $(ARGS)
 
 drills: $(VENV)/.development
 	$(BIN)/pytest -m drill $(ARGS)

@@ -119,6 +119,10 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
     def status(job_id):
         return client.get(f"/v1/videos/{job_id}").raise_for_status().json()
 
+    def ended(job_id):
+        wait_for(lambda: status(job_id)["status"] not in ("queued", "in_progress"), 900, interval=2)
+        return status(job_id)
+
     def caller(number):
         """Its jobs come in three waves, so that the faults fall among them however fast the machine is."""
         keys, ids = [f"job {index}" for index in range(number, JOBS, CLIENTS)], []
@@ -127,9 +131,7 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
             assert not wave or (two_replicas, moved)[wave - 1].wait(600)
             ids.append(submit(key))
         assert submit(keys[0]) == ids[0]
-        for job_id in ids:
-            wait_for(lambda job_id=job_id: status(job_id)["status"] not in ("queued", "in_progress"), 900, interval=2)
-        return [status(job_id) for job_id in ids]
+        return list(map(ended, ids))
 
     def reaches(count):
         counts.append(replicas(client))
@@ -152,7 +154,7 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
             two_replicas.set()
             moved.set()
         jobs = [job for own in callers for job in own]
-    jobs += map(status, long_jobs)
+    jobs += map(ended, long_jobs)
     seconds = time.monotonic() - started
     wait_for(lambda: reaches(0) and not processes("generator"), 300, interval=0.5)
 
