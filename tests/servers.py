@@ -64,12 +64,15 @@ def listening(api):
 def finished(client, accepted, seconds=120):
     """The job that a POST made, once it has ended."""
     assert accepted.status_code == 202, accepted.text
+    return ended(client, accepted.json()["id"], seconds)
 
-    def ended():
-        job = client.get(f"/v1/videos/{accepted.json()['id']}").json()
+
+def ended(client, job_id, seconds, **polling):
+    def if_ended():
+        job = client.get(f"/v1/videos/{job_id}").raise_for_status().json()
         return job["status"] not in ("queued", "in_progress") and job
 
-    return wait_for(ended, seconds)
+    return wait_for(if_ended, seconds, **polling)
 
 
 def flight_socket(url, **options):

@@ -25,7 +25,7 @@ from websockets.exceptions import InvalidStatus
 from panoworld import InputError
 from panoworld_actors.serving.application import build_application, serving
 from panoworld_actors.serving.settings import ServingSettings
-from tests.servers import ALIAS, flight_socket, metric, next_chunk, open_flight, release, spoiled
+from tests.servers import ALIAS, ended, flight_socket, metric, next_chunk, open_flight, release, spoiled
 from tests.support import free_port, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
@@ -119,9 +119,8 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
     def status(job_id):
         return client.get(f"/v1/videos/{job_id}").raise_for_status().json()
 
-    def ended(job_id):
-        wait_for(lambda: status(job_id)["status"] not in ("queued", "in_progress"), 900, interval=2)
-        return status(job_id)
+    def outcomes(ids):
+        return [ended(client, job_id, 900, interval=2) for job_id in ids]
 
     def caller(number):
         """Its jobs come in three waves, so that the faults fall among them however fast the machine is."""
@@ -131,7 +130,7 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
             assert not wave or (two_replicas, moved)[wave - 1].wait(600)
             ids.append(submit(key))
         assert submit(keys[0]) == ids[0]
-        return list(map(ended, ids))
+        return outcomes(ids)
 
     def reaches(count):
         counts.append(replicas(client))
@@ -154,7 +153,7 @@ def test_every_job_completes_once_through_a_dead_replica_and_a_new_version(clien
             two_replicas.set()
             moved.set()
         jobs = [job for own in callers for job in own]
-    jobs += map(ended, long_jobs)
+    jobs += outcomes(long_jobs)
     seconds = time.monotonic() - started
     wait_for(lambda: reaches(0) and not processes("generator"), 300, interval=0.5)
 
