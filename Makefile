@@ -18,8 +18,9 @@ test-core: $(VENV)/.development
 	@report=$$(OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest tests/core $(ARGS) 2>&1); status=$$?; \
 	printf '\n%s\n' "$$report"; exit $$status
 
+# The whole runs come first, before the tests' own Ray is up and taking its share of the cores.
 test-system: $(VENV)/.development
-	$(BIN)/pytest -m "not drill" --ignore tests/core $(ARGS)
+	$(BIN)/pytest -m "not drill" tests/workflows tests/actors $(ARGS)
 
 drills: $(VENV)/.development
 	$(BIN)/pytest -m drill $(ARGS)

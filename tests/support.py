@@ -18,11 +18,13 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the public sample files are absent")
 _PORTS = iter(random.SystemRandom().sample(range(20_000, 32_000), 1000))
 PANOWORLD = str(Path(sys.executable).with_name("panoworld"))
+RUN_SECONDS = 1800  # only a command that hangs takes this long
 
 
 def panoworld(*arguments, **options):
     """Run the installed command as a user would."""
-    return subprocess.run([PANOWORLD, *map(str, arguments)], capture_output=True, text=True, timeout=900, **options)
+    command = [PANOWORLD, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=RUN_SECONDS, **options)
 
 
 def panoworld_json(*arguments, **options):

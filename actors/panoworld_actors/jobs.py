@@ -51,8 +51,10 @@ def map_items_with_model[Item, Result](
 
 def run_once[Result](work: Callable[[], Result], **resources: Any) -> Result:
     """Call a function in a Ray task, which keeps models out of the driver."""
+    # Ray reuses a process only within one environment, and PyTorch keeps the number of threads that it began with.
+    same_size = {"env_vars": {"PANOWORLD_TASK_CORES": str(max(1, int(resources.get("num_cpus", 1))))}}
     # An idle process would keep its GPU's memory, which Ray counts as free.
-    task = ray.remote(max_calls=1 if resources.get("num_gpus") else 0, **resources)(_outcome)
+    task = ray.remote(max_calls=1 if resources.get("num_gpus") else 0, runtime_env=same_size, **resources)(_outcome)
     result: Result = _unpack(ray.get(task.remote(work)))
     return result
 

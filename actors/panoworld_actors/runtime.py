@@ -32,6 +32,11 @@ _EMBEDDED_ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process for each stage, and no other node to move to
+    "RAY_idle_worker_killing_time_threshold_ms": "300000",  # the next step would spend seconds importing again
+    # No log is sent to the driver, so the search for new log files, ten times a second, has no reader.
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",
+    "LOG_NAME_UPDATE_INTERVAL_S": "86400",
 }
 _PROCESS_TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process
 _FILES_IN_HOME = {

@@ -1,4 +1,4 @@
-"""The smoke recipe on S3, from footage to a served model, through the command line alone."""
+"""The smoke recipes, from footage on S3 to a served model, through the command line alone."""
 
 import io
 import ipaddress
@@ -15,9 +15,9 @@ import pytest
 import safetensors.numpy
 from mlflow import MlflowClient
 
-from panoworld import storage
+from panoworld import PanoWorldPipeline, storage
 from panoworld.media.video import read_clip
-from tests.support import PANOWORLD, background, free_port, panoworld, panoworld_json, wait_for
+from tests.support import PANOWORLD, RUN_SECONDS, background, free_port, panoworld, panoworld_json, wait_for
 
 pytestmark = pytest.mark.slow
 MODEL = "models:/panoworld-smoke@candidate"
@@ -47,6 +47,14 @@ def workspace(s3_server):
     return f"{s3_server}/smoke"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def undisturbed(tmp_path_factory):
+    """`smoke-realtime`, whose first stages are `smoke`'s, in a local workspace. It runs beside the other tests."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    with started(folder, "run", "smoke-realtime", "--workspace", folder / "workspace") as process:
+        yield process, folder / "stderr.log"
+
+
 @pytest.fixture(scope="module")
 def interrupted(home, workspace):
     """Kills a run as its action stage begins, and gives the addresses that it had used."""
@@ -58,7 +66,7 @@ def interrupted(home, workspace):
         return "] action:" in (home / "stderr.log").read_text()
 
     with started(home, "run", "smoke", "--workspace", workspace) as process:
-        wait_for(reached_action, 900, interval=0.5)
+        wait_for(reached_action, RUN_SECONDS, interval=0.5)
         wait_for(lambda: storage.exists(f"{workspace}/recipes/smoke/action.json"))
     return used
 
@@ -66,33 +74,6 @@ def interrupted(home, workspace):
 @pytest.fixture(scope="module")
 def result(interrupted, home, workspace):
     return panoworld_json("run", "smoke", "--workspace", workspace, cwd=home)
-
-
-@pytest.fixture
-def undisturbed(tmp_path):
-    """The same recipe's training in a local workspace. It runs in the background, beside the run that is killed."""
-    left_out = [f"--set=steps.{name}=null" for name in ("test_scenes", "references", "evaluate", "register")]
-    with started(tmp_path, "run", "smoke", "--workspace", tmp_path / "workspace", *left_out) as process:
-        yield process
-
-
-def weights_of(model):
-    files = [file for file in storage.list_objects(model) if file.name.endswith(".safetensors")]
-    loaded = {file.name: safetensors.numpy.load(storage.read_bytes(file.location)) for file in files}
-    return {f"{name}:{key}": tensor for name in loaded for key, tensor in loaded[name].items()}
-
-
-def test_a_killed_run_ends_with_the_weights_of_an_undisturbed_one(undisturbed, request, tmp_path):
-    # Asked for by name, since pytest would set up a module's fixture before it starts the other run.
-    resumed = weights_of(request.getfixturevalue("result")["model"])
-    output, _ = undisturbed.communicate(timeout=900)
-
-    assert undisturbed.returncode == 0, (tmp_path / "stderr.log").read_text()[-4000:]
-    expected = weights_of(json.loads(output)["model"])
-    assert resumed.keys() == expected.keys()
-    assert any("lora" in key for key in expected)
-    for key in expected:
-        np.testing.assert_allclose(resumed[key], expected[key], rtol=0, atol=1e-5, err_msg=key)
 
 
 def test_an_embedded_run_stays_on_loopback(interrupted):
@@ -204,3 +185,34 @@ def test_the_alias_is_put_back_without_a_second_version(result, home, workspace)
     assert [name for name, step in again["steps"].items() if step["status"] == "ran"] == ["register"]
     assert again["registered"] == result["registered"] == "models:/panoworld-smoke/1"
     assert client.get_model_version_by_alias("panoworld-smoke", "candidate").version == 1
+
+
+@pytest.fixture(scope="module")
+def realtime_steps(undisturbed):
+    process, log = undisturbed
+    output, _ = process.communicate(timeout=RUN_SECONDS)
+    assert process.returncode == 0, log.read_text()[-4000:]
+    return json.loads(output)["steps"]
+
+
+def weights_of(model):
+    files = [file for file in storage.list_objects(model) if file.name.endswith(".safetensors")]
+    loaded = {file.name: safetensors.numpy.load(storage.read_bytes(file.location)) for file in files}
+    return {f"{name}:{key}": tensor for name in loaded for key, tensor in loaded[name].items()}
+
+
+def test_a_killed_run_ends_with_the_weights_of_an_undisturbed_one(result, realtime_steps):
+    resumed, expected = weights_of(result["model"]), weights_of(realtime_steps["memory"]["model"])
+
+    assert resumed.keys() == expected.keys()
+    assert any("lora" in key for key in expected)
+    for key in expected:
+        np.testing.assert_allclose(resumed[key], expected[key], rtol=0, atol=1e-5, err_msg=key)
+
+
+def test_the_smallest_realtime_recipe_ends_in_a_model_that_streams(realtime_steps, photo):
+    pipeline = PanoWorldPipeline.from_pretrained(realtime_steps["register"]["model"])
+
+    assert pipeline.config.stages[-5:] == ("causal", "ode", "dmd", "rolling", "decoder")
+    assert np.shape(list(pipeline.stream(photo, [np.tile([0.1, 0, 0], (50, 1))]))) == (51, 32, 64, 3)
+    assert realtime_steps["evaluate"]["metrics"]["psnr"] > 0

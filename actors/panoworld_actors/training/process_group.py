@@ -5,28 +5,14 @@ import ipaddress
 import os
 import socket
 import uuid
-from typing import Any
 
 import ray.train
 import torch
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig
-from ray.train.torch.config import _TorchBackend
 from torch import distributed
 from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
 _TIMEOUT = datetime.timedelta(minutes=30)
-
-
-class _Backend(_TorchBackend):  # type: ignore[misc]
-    def on_start(self, *_: Any) -> None:
-        """The workers call `join_process_group` instead."""
-
-
-class WorkersConnectThemselves(TorchConfig):  # type: ignore[misc]
-    @property
-    def backend_cls(self) -> type:
-        return _Backend
 
 
 def join_process_group(device: torch.device) -> None:
@@ -35,6 +21,8 @@ def join_process_group(device: torch.device) -> None:
     # DeepSpeed reads these, and takes LOCAL_RANK for the number of its GPU.
     local_rank = context.get_local_rank() if device.index is None else device.index
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK=str(local_rank))
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     backend = "nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(
         backend, store=_store(rank, workers), rank=rank, world_size=workers, timeout=_TIMEOUT

@@ -8,7 +8,8 @@ from threading import Thread
 from typing import Any
 
 import ray.train
-from ray.train.torch import TorchTrainer
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -19,10 +20,19 @@ from panoworld.imports import heavy_imports
 from panoworld.progress import progress_bar
 from panoworld_actors.resources import worker_resources
 from panoworld_actors.training.job import TrainingJob
-from panoworld_actors.training.process_group import WorkersConnectThemselves
 
 _CHECKPOINTS = "checkpoints"
 _POLL_SECONDS = 0.5
+
+
+class _Backend(Backend):  # type: ignore[misc]
+    share_cuda_visible_devices = True  # NCCL needs to see a node's other GPUs
+
+
+class _WorkersConnectThemselves(BackendConfig):  # type: ignore[misc]
+    """They call `join_process_group`, so that neither the driver nor Ray's controller imports PyTorch."""
+
+    backend_cls = _Backend
 
 
 def run_training(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -> None:
@@ -64,7 +74,7 @@ def _fit(job: TrainingJob, on_update: Callable[[int, dict[str, float]], None]) -
     return refusal, fit
 
 
-def _trainer(job: TrainingJob, messages: Queue) -> TorchTrainer:
+def _trainer(job: TrainingJob, messages: Queue) -> DataParallelTrainer:
     filesystem, path = storage.resolve(job.folder)
     scaling = ray.train.ScalingConfig(
         num_workers=job.profile.workers, use_gpu=job.profile.gpu, resources_per_worker=worker_resources(job.profile)
@@ -76,9 +86,9 @@ def _trainer(job: TrainingJob, messages: Queue) -> TorchTrainer:
         checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
         failure_config=ray.train.FailureConfig(max_failures=job.profile.max_failures),
     )
-    return TorchTrainer(
+    return DataParallelTrainer(
         lambda: _in_worker(job, messages),
-        torch_config=WorkersConnectThemselves(),
+        backend_config=_WorkersConnectThemselves(),
         scaling_config=scaling,
         run_config=run,
     )

@@ -36,6 +36,7 @@ def work(job: TrainingJob, report: Report) -> None:
         with tempfile.TemporaryDirectory() as folder:
             trained = bundle.save_trained(Path(folder), job.settings.stage, weights, **stage.bundle_settings())
             store_bundle(trained.folder, job.trained_model)
+    distributed.destroy_process_group()
 
 
 def _train(job: TrainingJob, stage: Stage, text_tokens: int, device: torch.device, report: Report) -> dict[str, Tensor]:
