@@ -1,9 +1,10 @@
 PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock --editable
 # Or with PYTHONDONTWRITEBYTECODE set, as in many containers, each worker would compile the sources again.
-COMPILE := $(BIN)/python -m compileall -q panoworld actors workflows
+# pip would use one core, and compile the libraries' own tests too.
+COMPILE := $(BIN)/python -W ignore -m compileall -q -j 0 -x /tests/ $(VENV)/lib panoworld actors workflows
 
 .PHONY: demo test test-core test-system quick drills lint install lock
 
